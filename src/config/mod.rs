@@ -1,0 +1,5 @@
+//! Settings, in layers: defaults, a TOML file, `GANGWAY_*` variables, flags.
+
+mod source;
+
+pub use self::source::*;

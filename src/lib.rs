@@ -1,0 +1,14 @@
+//! Gangway serves Dremio's user RPC protocol from an embedded DataFusion.
+//!
+//! `docs/architecture.md` maps the modules and says what each must not know.
+
+pub mod catalog;
+pub mod config;
+pub mod engine;
+pub mod error;
+pub mod functions;
+pub mod names;
+pub mod session;
+pub mod sql;
+pub mod storage;
+pub mod types;

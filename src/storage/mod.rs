@@ -1,0 +1,1 @@
+//! Confined paths, file identities, readers and their caches, durable writes.
