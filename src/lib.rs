@@ -8,6 +8,7 @@ pub mod engine;
 pub mod error;
 pub mod functions;
 pub mod names;
+pub mod rpc;
 pub mod session;
 pub mod sql;
 pub mod storage;

@@ -1,0 +1,6 @@
+//! The user RPC protocol: frames, the handshake, and the calls that follow it.
+
+/// The messages of `proto/`.
+pub mod proto {
+    include!(concat!(env!("OUT_DIR"), "/gangway.rpc.rs"));
+}
