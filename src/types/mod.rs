@@ -1,50 +1,58 @@
 //! The few types that clients know, and the one way engine types become them.
+//!
+//! A value arrives exactly, apart from fractions of a millisecond, or its query
+//! fails with an error that names the column. The client type follows from the
+//! engine type alone, so metadata is known before any row is.
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+mod bytes;
+mod convert;
+pub mod json;
+mod schema;
+mod size;
+mod table;
+mod temporal;
+#[cfg(test)]
+mod tests;
+pub mod text;
 
-use crate::error::Result;
+use arrow::error::ArrowError;
 
-/// The schema that clients see for a result of `schema`. Without
-/// `complex_types`, lists, structs and maps become JSON text.
-pub fn client_schema(_schema: &Schema, _complex_types: bool) -> Result<SchemaRef> {
-    unimplemented!()
+pub use self::convert::to_client;
+pub use self::schema::{client_schema, client_schema_with, client_type, list_of, map_of};
+pub use self::size::wire_size;
+pub use self::table::SqlType;
+use crate::error::{Error, ErrorKind};
+
+const MILLIS_PER_DAY: i64 = 86_400_000;
+
+/// Why a column cannot be sent.
+#[derive(Debug)]
+enum Unfit {
+    /// What it holds, as a noun phrase that names the type.
+    Holds(String),
+    Arrow(ArrowError),
 }
 
-/// Converts an engine batch to `client_schema`'s answer for it.
-pub fn to_client(_batch: &RecordBatch, _client_schema: &SchemaRef) -> Result<RecordBatch> {
-    unimplemented!()
+impl Unfit {
+    fn too_large(what: &str) -> Self {
+        Self::Holds(format!("more than 2 GB of {what} in one batch"))
+    }
+
+    fn in_column(self, column: &str) -> Error {
+        ErrorKind::Unsupported.error(match self {
+            Self::Holds(what) => {
+                format!("Column \"{column}\" holds {what}, which clients cannot read")
+            }
+            Self::Arrow(error) => format!(
+                "Column \"{column}\" cannot be sent: {}",
+                Error::from(error).message
+            ),
+        })
+    }
 }
 
-/// What metadata says about a type. Prepared statements, `GET_COLUMNS`,
-/// `DESCRIBE` and `INFORMATION_SCHEMA` all read this.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct SqlType {
-    /// The long SQL name, such as `CHARACTER VARYING`, `ARRAY`, `ROW`, `MAP`.
-    pub name: &'static str,
-    pub is_complex: bool,
-    pub column_size: Option<i32>,
-    pub char_max_length: Option<i32>,
-    pub char_octet_length: Option<i32>,
-    pub numeric_precision: Option<i32>,
-    pub numeric_precision_radix: Option<i32>,
-    pub numeric_scale: Option<i32>,
-    pub datetime_precision: Option<i32>,
-    pub interval_type: Option<&'static str>,
-    pub interval_precision: Option<i32>,
-    /// The class of JDBC's `getObject`.
-    pub java_class: &'static str,
-    /// The precision, scale and width that result metadata reports.
-    pub result_precision: Option<i32>,
-    pub result_scale: Option<i32>,
-    pub display_size: i32,
-    pub signed: bool,
-}
-
-impl SqlType {
-    /// Describes any engine type as the client type that it arrives as. One
-    /// that cannot arrive is `ANY`.
-    pub fn of(_data_type: &DataType) -> Self {
-        unimplemented!()
+impl From<ArrowError> for Unfit {
+    fn from(error: ArrowError) -> Self {
+        Self::Arrow(error)
     }
 }
