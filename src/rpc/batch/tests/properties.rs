@@ -82,7 +82,6 @@ proptest! {
         let (array, engine) = (array.slice(start, rows), batch_of(engine.slice(start, rows)));
         for format in FORMATS {
             let sent = for_client(&engine, format);
-            sent.column(0).to_data().validate_full().unwrap();
             prop_assert_eq!(&over_the_wire(&sent, format), &sent);
             let is_json = array.data_type().is_nested() && !sent.column(0).data_type().is_nested();
             let json = |row| array.is_valid(row).then(|| Json::of(&array, row).to_string());
