@@ -1,9 +1,11 @@
 //! Dremio's functions, as DataFusion runs them.
 
+pub mod operators;
+
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 
 /// Adds Dremio's functions, replacing the engine's own where they differ.
-pub fn register(_registry: &mut dyn FunctionRegistry) -> Result<()> {
-    Ok(())
+pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    operators::register(registry)
 }
