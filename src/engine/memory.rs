@@ -1,0 +1,154 @@
+//! The one pool that all queries' operators draw on.
+//!
+//! An operator that can spill may hold at most as much as it leaves free. So a
+//! query that is parked midway through a sort leaves room for the next one, and
+//! an idle operator, which holds nothing, costs the others nothing.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use tokio::sync::Notify;
+
+#[derive(Debug)]
+pub(super) struct Pool {
+    limit: usize,
+    used: AtomicUsize,
+}
+
+impl Pool {
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            used: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    pub(super) fn share(self: &Arc<Self>) -> Arc<Share> {
+        Arc::new(Share {
+            pool: Arc::clone(self),
+            used: AtomicUsize::new(0),
+            emptied: Notify::new(),
+        })
+    }
+}
+
+/// What one query holds of the pool.
+#[derive(Debug)]
+pub(super) struct Share {
+    pool: Arc<Pool>,
+    used: AtomicUsize,
+    emptied: Notify,
+}
+
+impl Share {
+    /// The tasks of a dropped stream take a moment to let go.
+    pub(super) async fn released(&self) {
+        while self.reserved() > 0 {
+            self.emptied.notified().await;
+        }
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let [own, all, limit] = [self.reserved(), self.pool.used(), self.pool.limit]
+            .map(|bytes| ByteSize(bytes as u64));
+        write!(
+            formatter,
+            "{all} of the {limit} of query memory is in use, {own} by this query"
+        )
+    }
+}
+
+impl MemoryPool for Share {
+    fn name(&self) -> &str {
+        "query memory"
+    }
+
+    fn grow(&self, _reservation: &MemoryReservation, additional: usize) {
+        self.pool.used.fetch_add(additional, Relaxed);
+        self.used.fetch_add(additional, Relaxed);
+    }
+
+    fn shrink(&self, _reservation: &MemoryReservation, bytes: usize) {
+        self.pool.used.fetch_sub(bytes, Relaxed);
+        if self.used.fetch_sub(bytes, Relaxed) == bytes {
+            self.emptied.notify_one();
+        }
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        let held = reservation.size();
+        // An operator that holds nothing has nothing to spill.
+        let must_leave = match reservation.consumer().can_spill() && held > 0 {
+            true => held.saturating_add(additional),
+            false => 0,
+        };
+        let grown = self.pool.used.fetch_update(Relaxed, Relaxed, |used| {
+            let used = used.checked_add(additional)?;
+            (self.pool.limit.checked_sub(used)? >= must_leave).then_some(used)
+        });
+        if grown.is_err() {
+            let (operator, more) = (reservation.consumer().name(), ByteSize(additional as u64));
+            // The engine spills on this variant, and on no other.
+            return Err(DataFusionError::ResourcesExhausted(format!(
+                "The query ran out of memory: {operator} needs {more} more, and {self}"
+            )));
+        }
+        self.used.fetch_add(additional, Relaxed);
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit::Finite(self.pool.limit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::execution::memory_pool::MemoryConsumer;
+
+    use super::*;
+
+    fn filled(pool: &Arc<dyn MemoryPool>, can_spill: bool) -> MemoryReservation {
+        let reservation = MemoryConsumer::new("test")
+            .with_can_spill(can_spill)
+            .register(pool);
+        while reservation.try_grow(10).is_ok() {}
+        reservation
+    }
+
+    #[test]
+    fn a_parked_sort_leaves_room_for_others() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1_000)).share();
+        let (first, second) = (filled(&pool, true), filled(&pool, true));
+        let join = filled(&pool, false);
+        assert_eq!([first.size(), second.size(), join.size()], [500, 250, 250]);
+        drop((first, second, join));
+        assert_eq!(pool.reserved(), 0);
+    }
+
+    #[test]
+    fn idle_operators_take_no_share() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1_000)).share();
+        let idle = || {
+            MemoryConsumer::new("idle")
+                .with_can_spill(true)
+                .register(&pool)
+        };
+        let _idle: Vec<_> = std::iter::repeat_with(idle).take(200).collect();
+        assert_eq!(filled(&pool, true).size(), 500);
+    }
+}

@@ -1,0 +1,319 @@
+//! Drops rows that a join would drop, as soon as they are read.
+//!
+//! A hash join reads all of its left side first. The integer keys seen there
+//! become a bitmap, which sifts the scans on its right, beneath any other joins
+//! and aggregates. The bitmap lets a few extra rows through, and never too few.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type};
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::JoinType;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::PhysicalExpr;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::union::UnionExec;
+use futures::stream::{once, try_unfold};
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::watch;
+
+use super::{Batches, Plan, Tap, TapExec, tap};
+
+/// With more keys than this, the bitmap is too slow to pay.
+const MAX_KEYS: usize = 1 << 20;
+const BITS_PER_KEY: usize = 64;
+const MIN_BITS: usize = 1 << 18;
+/// The most batches that go unsifted after one that was not worth sifting.
+const MAX_REST: u32 = 64;
+
+pub(in crate::engine) fn sift_join_inputs(plan: Plan) -> Result<Plan> {
+    // It runs its joins again and again, each time with other keys.
+    if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
+        return Ok(plan);
+    }
+    let rewritten = plan.transform_up(|node| {
+        let Some(join) = node
+            .downcast_ref::<HashJoinExec>()
+            .filter(|join| can_sift(join))
+        else {
+            return Ok(Transformed::no(node));
+        };
+        let (mut left, mut right) = (Arc::clone(join.left()), Arc::clone(join.right()));
+        for (own, other) in join.on() {
+            let (Some(column), Some(other)) = (index(own), index(other)) else {
+                continue;
+            };
+            if is_key_type(left.schema().field(column).data_type()) {
+                let (sender, keys) = watch::channel(None);
+                left = tap(left, Gather { column, sender });
+                right = sift(right, other, &keys, true)?;
+            }
+        }
+        replace_children_if_necessary(node, vec![left, right]).map(Transformed::yes)
+    });
+    Ok(rewritten?.data)
+}
+
+fn can_sift(join: &HashJoinExec) -> bool {
+    use JoinType::{Inner, Left, LeftAnti, LeftMark, LeftSemi, RightSemi};
+    matches!(
+        join.join_type(),
+        Inner | Left | LeftSemi | LeftAnti | LeftMark | RightSemi
+    ) && *join.partition_mode() == PartitionMode::CollectLeft
+        && join.null_equality() == NullEquality::NullEqualsNothing
+}
+
+fn is_key_type(data_type: &DataType) -> bool {
+    matches!(
+        data_type,
+        DataType::Int32 | DataType::Int64 | DataType::Date32
+    )
+}
+
+fn index(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
+    expr.downcast_ref::<Column>().map(Column::index)
+}
+
+/// Puts sieves on the deepest nodes that `column` comes from.
+fn sift(node: Plan, column: usize, keys: &Keys, may_rest: bool) -> Result<Plan> {
+    let sources = sources(&node, column);
+    if sources.is_empty() {
+        return Ok(tap(
+            node,
+            Sieve {
+                column,
+                keys: keys.clone(),
+                may_rest,
+            },
+        ));
+    }
+    // A group that lost only some of its rows could fail a later division.
+    let may_rest = may_rest && !node.is::<AggregateExec>();
+    let mut inputs: Vec<_> = node.children().into_iter().cloned().collect();
+    for (input, column) in sources {
+        inputs[input] = sift(Arc::clone(&inputs[input]), column, keys, may_rest)?;
+    }
+    replace_children_if_necessary(node, inputs)
+}
+
+/// The inputs and their columns where dropping a value drops just the rows of
+/// `node` that have it in `column`.
+fn sources(node: &Plan, column: usize) -> Vec<(usize, usize)> {
+    let only = |column: Option<usize>| column.map(|column| (0, column)).into_iter().collect();
+    if node.fetch().is_some() {
+        Vec::new()
+    } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
+        only(Some(
+            filter
+                .projection()
+                .as_ref()
+                .map_or(column, |kept| kept[column]),
+        ))
+    } else if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+        only(index(&projection.expr()[column].expr))
+    } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+        let groups = aggregate.group_expr();
+        let is_plain = groups.is_single() && aggregate.limit_options().is_none();
+        only(
+            groups
+                .expr()
+                .get(column)
+                .filter(|_| is_plain)
+                .and_then(|(key, _)| index(key)),
+        )
+    } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+        join_sources(
+            join,
+            join.projection.as_ref().map_or(column, |kept| kept[column]),
+        )
+    } else if node.is::<RepartitionExec>()
+        || node.is::<CoalescePartitionsExec>()
+        || node.is::<UnionExec>()
+        || node.is::<TapExec>()
+    {
+        (0..node.children().len())
+            .map(|input| (input, column))
+            .collect()
+    } else {
+        Vec::new()
+    }
+}
+
+fn join_sources(join: &HashJoinExec, column: usize) -> Vec<(usize, usize)> {
+    use JoinType::{Inner, Left, LeftAnti, LeftSemi, Right, RightAnti, RightSemi};
+    let left_width = join.left().schema().fields().len();
+    let (side, column) = match (join.join_type(), column.checked_sub(left_width)) {
+        (RightSemi | RightAnti, _) => (1, column),
+        (Inner | Left | LeftSemi | LeftAnti, None) => (0, column),
+        (Inner | Right, Some(column)) => (1, column),
+        _ => return Vec::new(),
+    };
+    // A key on the left passes its values on to the right through its own sieve.
+    let needs_partner = side == 1 && matches!(join.join_type(), Inner | RightSemi);
+    let mut keys = join
+        .on()
+        .iter()
+        .filter(|(_, right)| needs_partner && index(right) == Some(column));
+    let partner = keys
+        .find_map(|(left, _)| index(left))
+        .map(|column| (0, column));
+    [(side, column)].into_iter().chain(partner).collect()
+}
+
+/// `None` until the left side has been read.
+type Keys = watch::Receiver<Option<Arc<Bitmap>>>;
+
+/// One bit for each value of a key's low bits. With no words it passes everything.
+#[derive(Debug, Default)]
+struct Bitmap(Vec<u64>);
+
+/// Evaluates `$body` with `$keys` as the slice of an array of a key type.
+macro_rules! with_keys {
+    ($array:expr, |$keys:ident| $body:expr) => {
+        match $array.data_type() {
+            DataType::Int64 => {
+                let $keys = &$array.as_primitive::<Int64Type>().values()[..];
+                $body
+            }
+            other => {
+                let $keys = match other {
+                    DataType::Int32 => &$array.as_primitive::<Int32Type>().values()[..],
+                    _ => &$array.as_primitive::<Date32Type>().values()[..],
+                };
+                $body
+            }
+        }
+    };
+}
+
+impl Bitmap {
+    fn of(columns: &[ArrayRef]) -> Self {
+        let count: usize = columns.iter().map(|column| column.len()).sum();
+        if count > MAX_KEYS {
+            return Self::default();
+        }
+        let bits = (count * BITS_PER_KEY).next_power_of_two().max(MIN_BITS);
+        let mut words = vec![0; bits / 64];
+        for column in columns {
+            with_keys!(column, |keys| for &key in keys {
+                let bit = key as usize & (bits - 1);
+                words[bit / 64] |= 1 << (bit % 64);
+            });
+        }
+        Self(words)
+    }
+
+    fn may_hold(&self, column: &ArrayRef) -> BooleanArray {
+        let words = self.0.as_slice();
+        let last = words.len() - 1;
+        let has = |key: usize| (words[(key / 64) & last] >> (key % 64)) & 1 != 0;
+        let held = with_keys!(column, |keys| {
+            BooleanBuffer::collect_bool(keys.len(), |row| has(keys[row] as usize))
+        });
+        BooleanArray::new(held, column.nulls().cloned())
+    }
+}
+
+#[derive(Debug)]
+struct Gather {
+    column: usize,
+    sender: watch::Sender<Option<Arc<Bitmap>>>,
+}
+
+impl Tap for Gather {
+    fn name(&self) -> &'static str {
+        "GatherKeysExec"
+    }
+
+    fn attach(&self, batches: SendableRecordBatchStream) -> Batches {
+        let column = self.column;
+        let start = (batches, Vec::new(), self.sender.clone());
+        let batches = try_unfold(start, move |(mut batches, mut seen, sender)| async move {
+            let Some(batch) = batches.try_next().await? else {
+                sender.send_replace(Some(Arc::new(Bitmap::of(&seen))));
+                return Ok(None);
+            };
+            seen.push(Arc::clone(batch.column(column)));
+            Ok(Some((batch, (batches, seen, sender))))
+        });
+        batches.boxed()
+    }
+}
+
+#[derive(Debug)]
+struct Sieve {
+    column: usize,
+    keys: Keys,
+    may_rest: bool,
+}
+
+impl Tap for Sieve {
+    fn name(&self) -> &'static str {
+        "SieveExec"
+    }
+
+    fn attach(&self, batches: SendableRecordBatchStream) -> Batches {
+        let (column, may_rest, mut keys) = (self.column, self.may_rest, self.keys.clone());
+        let sifted = async move {
+            let ready = keys.wait_for(Option::is_some).await;
+            let bitmap = ready.ok().and_then(|bitmap| bitmap.clone());
+            let Some(bitmap) = bitmap.filter(|bitmap| !bitmap.0.is_empty()) else {
+                return batches.boxed();
+            };
+            let mut sifting = Sifting {
+                bitmap,
+                column,
+                may_rest,
+                rest: 0,
+                next_rest: 1,
+            };
+            let kept = batches.filter_map(move |batch| {
+                std::future::ready(batch.and_then(|batch| sifting.apply(batch)).transpose())
+            });
+            kept.boxed()
+        };
+        once(sifted).flatten().boxed()
+    }
+}
+
+struct Sifting {
+    bitmap: Arc<Bitmap>,
+    column: usize,
+    may_rest: bool,
+    /// The batches to let through before trying again.
+    rest: u32,
+    next_rest: u32,
+}
+
+impl Sifting {
+    fn apply(&mut self, batch: RecordBatch) -> Result<Option<RecordBatch>> {
+        if self.rest > 0 {
+            self.rest -= 1;
+            return Ok(Some(batch));
+        }
+        let kept = self.bitmap.may_hold(batch.column(self.column));
+        let count = kept.true_count();
+        // Copying most of a batch costs more than the rest of it would.
+        if self.may_rest && count * 2 > batch.num_rows() {
+            (self.rest, self.next_rest) = (self.next_rest, MAX_REST.min(self.next_rest * 2));
+            return Ok(Some(batch));
+        }
+        self.next_rest = 1;
+        Ok((count > 0)
+            .then(|| filter_record_batch(&batch, &kept))
+            .transpose()?)
+    }
+}
