@@ -1,0 +1,91 @@
+//! Gives the engine's Parquet decoder the bytes of a pinned file.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::internal_datafusion_err;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
+use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
+use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+
+use crate::error::Result;
+use crate::storage::blocking::reading;
+use crate::storage::file::{OpenFile, PinnedFile};
+use crate::storage::root::Root;
+
+/// What a scan carries for each of its files.
+pub(super) struct Part {
+    pub root: Root,
+    pub file: PinnedFile,
+    pub metadata: Arc<ParquetMetaData>,
+}
+
+#[derive(Debug)]
+pub(super) struct Readers;
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        partition: usize,
+        file: PartitionedFile,
+        _metadata_size_hint: Option<usize>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
+        let part = file.extensions.get_arc::<Part>();
+        Ok(Box::new(Reader {
+            part: part.ok_or_else(|| internal_datafusion_err!("a file was not pinned"))?,
+            file: None,
+            bytes_scanned: MetricBuilder::new(metrics).counter("bytes_scanned", partition),
+        }))
+    }
+}
+
+struct Reader {
+    part: Arc<Part>,
+    /// Opened by the first read, which never comes for a file that is pruned.
+    file: Option<Arc<OpenFile>>,
+    bytes_scanned: Count,
+}
+
+impl Reader {
+    async fn read(&mut self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => Arc::new(self.part.root.open_file(&self.part.file)?),
+        };
+        let file = Arc::clone(self.file.insert(file));
+        let lengths = ranges.iter().map(|it| it.end.saturating_sub(it.start));
+        let length = lengths.fold(0, u64::saturating_add);
+        self.bytes_scanned.add(length as usize);
+        reading(length, move || file.read_all(&ranges)).await
+    }
+}
+
+impl AsyncFileReader for Reader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
+        let ranges = self.get_byte_ranges(vec![range]);
+        ranges.map_ok(|mut it| it.pop().unwrap_or_default()).boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
+        let external = |error| ParquetError::External(Box::new(error));
+        self.read(ranges).map_err(external).boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _options: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+        std::future::ready(Ok(Arc::clone(&self.part.metadata))).boxed()
+    }
+}

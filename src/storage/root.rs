@@ -1,0 +1,177 @@
+//! A source's folder, outside of which no path or link can lead.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+
+use super::blocking::{Stop, blocking};
+use super::cache::Caches;
+use super::file::{Identity, OpenFile, PinnedFile, changed, unreadable};
+use super::listing::{Entry, EntryKind, Listing};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Paths are relative to it and joined with `/`; the empty one is its own.
+///
+/// Each statement opens its own, so that a source whose folder was swapped for
+/// another is not served from the old one.
+#[derive(Clone)]
+pub struct Root {
+    name: Arc<str>,
+    pub(super) dir: Arc<Dir>,
+    pub(super) caches: Arc<Caches>,
+    private: Arc<[Identity]>,
+}
+
+impl Root {
+    pub fn open(name: &str, folder: &Path, caches: &Arc<Caches>) -> Result<Self> {
+        let dir = Dir::open_ambient_dir(folder, ambient_authority())
+            .map_err(|error| unreadable(&format!("the folder of source {name}"), error))?;
+        Ok(Self {
+            name: name.into(),
+            dir: Arc::new(dir),
+            caches: Arc::clone(caches),
+            private: Arc::default(),
+        })
+    }
+
+    /// Makes the `private` folders look empty, should they lie beneath this root.
+    pub fn hiding(self, private: impl IntoIterator<Item = Identity>) -> Self {
+        let private = private.into_iter().collect();
+        Self { private, ..self }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How messages name a path, without showing where the source is.
+    pub fn label(&self, path: &str) -> String {
+        join(&self.name, path)
+    }
+
+    pub fn identity(&self, path: &str) -> Result<Identity> {
+        let metadata = self.metadata(path).map_err(|e| self.error(path, e))?;
+        Ok(Identity::of(&metadata))
+    }
+
+    pub fn pin(&self, path: String) -> Result<PinnedFile> {
+        let identity = self.identity(&path)?;
+        Ok(PinnedFile { path, identity })
+    }
+
+    pub(super) fn open_file(&self, pinned: &PinnedFile) -> Result<OpenFile> {
+        let mut options = OpenOptions::new();
+        // A pipe put in the file's place must not hold the thread.
+        options
+            .read(true)
+            .custom_flags(OFlags::NONBLOCK.bits() as _);
+        let file = self.dir.open_with(&pinned.path, &options);
+        Ok(OpenFile {
+            file: file.map_err(|e| self.error(&pinned.path, e))?.into_std(),
+            identity: pinned.identity,
+            label: self.label(&pinned.path),
+        })
+    }
+
+    /// The folder as it is now. It is read again only if it has changed.
+    pub async fn list(&self, folder: &str) -> Result<Arc<Listing>> {
+        let key = (self.identity(folder)?, None);
+        if !self.is_private(&key.0)
+            && let Some(listing) = self.caches.listings.get(&key)
+        {
+            return Ok(listing);
+        }
+        let (root, folder) = (self.clone(), folder.to_owned());
+        blocking(move |stop| root.list_blocking(&folder, stop)).await
+    }
+
+    pub fn list_blocking(&self, folder: &str, stop: &Stop) -> Result<Arc<Listing>> {
+        stop.check()?;
+        let identity = self.identity(folder)?;
+        if self.is_private(&identity) {
+            return Ok(Arc::new(Listing::new(identity, Vec::new())));
+        }
+        let (cache, key) = (&self.caches.listings, (identity, None));
+        let listing = cache.get_or_load(&key, stop, || {
+            let entries = self.entries(folder).map_err(|e| self.error(folder, e))?;
+            Ok(Listing::new(identity, entries))
+        })?;
+        // What a link leads to can change while its folder does not.
+        if listing.has_links() {
+            cache.forget(&key);
+        }
+        Ok(listing)
+    }
+
+    fn is_private(&self, folder: &Identity) -> bool {
+        self.private.iter().any(|it| it.is_same_node(folder))
+    }
+
+    fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        let entries = self.dir.read_dir(or_dot(folder))?.map(|entry| {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let own_type = entry.file_type()?;
+            // Some file systems leave the type out of their listings.
+            let file_type = match own_type.is_file() || own_type.is_dir() {
+                true => Ok(own_type),
+                false => self.metadata(&join(folder, &name)).map(|it| it.file_type()),
+            };
+            let kind = match file_type {
+                Ok(file_type) if file_type.is_dir() => EntryKind::Folder,
+                Ok(file_type) if file_type.is_file() => EntryKind::File,
+                _ => EntryKind::Refused,
+            };
+            Ok(Entry::new(name, kind, own_type.is_symlink()))
+        });
+        entries.collect()
+    }
+
+    fn metadata(&self, path: &str) -> io::Result<Metadata> {
+        match path {
+            "" => self.dir.dir_metadata(),
+            _ => self.dir.metadata(path),
+        }
+    }
+
+    /// The error for an entry of kind [`EntryKind::Refused`].
+    pub fn refusal(&self, path: &str) -> Error {
+        ErrorKind::Permission.error(format!(
+            "Cannot read {}: it is not a file, a folder or a relative link to one inside its source",
+            self.label(path)
+        ))
+    }
+
+    /// For a path that a listing has shown to exist.
+    fn error(&self, path: &str, error: io::Error) -> Error {
+        let label = self.label(path);
+        match error.kind() {
+            io::ErrorKind::NotFound if path.contains(char::REPLACEMENT_CHARACTER) => {
+                unreadable(&label, "its name is not UTF-8")
+            }
+            io::ErrorKind::NotFound => changed(&label),
+            _ => unreadable(&label, error),
+        }
+    }
+}
+
+impl fmt::Display for Root {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.name)
+    }
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    match (folder, name) {
+        ("", path) | (path, "") => path.to_owned(),
+        _ => [folder, "/", name].concat(),
+    }
+}
+
+pub(super) fn or_dot(folder: &str) -> &str {
+    if folder.is_empty() { "." } else { folder }
+}

@@ -1,0 +1,230 @@
+//! Pinned files as a table, and the one place where a scan of them is built.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource,
+};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::error::Result as EngineResult;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::scalar::ScalarValue;
+use object_store::memory::InMemory;
+use serde::{Deserialize, Serialize};
+
+use super::file::{PinnedFile, unreadable};
+use super::format::Format;
+use super::parquet::ParquetFiles;
+use super::partitions::{partition_columns, rows_passing};
+use super::root::Root;
+use super::text::TextFiles;
+use crate::error::Result;
+
+/// The engine looks a store up for every scan. Our readers never use it, so it is empty.
+const STORE: &str = "gangway://files";
+
+/// All that it takes to make the same table again, here or on another node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableFiles {
+    pub source: String,
+    /// The folder or the single file that the table's name stands for.
+    pub path: String,
+    pub format: Format,
+    pub files: Vec<PinnedFile>,
+}
+
+impl TableFiles {
+    /// Drops what is cached about the files.
+    pub fn forget(&self, root: &Root) {
+        for file in &self.files {
+            let key = (file.identity, Some(self.format.of_file(&file.path)));
+            root.caches.footers.forget(&key);
+            root.caches.layouts.forget(&key);
+        }
+    }
+}
+
+/// What a format has learnt about a table's files, which it knows by position.
+pub(super) trait Survey: Send + Sync {
+    /// The columns of all readable files, merged.
+    fn schema(&self) -> &SchemaRef;
+    fn every_file_has(&self, column: &str) -> bool;
+    /// Fails for a broken file.
+    fn statistics(&self, file: usize) -> Result<Arc<Statistics>>;
+    /// Adds what the reader needs to open the file.
+    fn equip(&self, file: usize, part: PartitionedFile) -> Result<PartitionedFile>;
+    fn source(&self, schema: TableSchema, options: &ConfigOptions) -> Arc<dyn FileSource>;
+}
+
+pub struct FileTable {
+    root: Root,
+    description: Arc<TableFiles>,
+    survey: Box<dyn Survey>,
+    /// One row for each file.
+    partitions: RecordBatch,
+    schema: TableSchema,
+    statistics: OnceLock<Option<Statistics>>,
+}
+
+impl FileTable {
+    /// Fails if no file is readable. Otherwise a broken file fails the scans
+    /// that its partition values do not keep away from it.
+    pub async fn open(root: Root, description: TableFiles) -> Result<Self> {
+        let description = Arc::new(description);
+        let label = || root.label(&description.path);
+        if description.files.is_empty() {
+            return Err(unreadable(&label(), "it holds no files"));
+        }
+        let survey: Box<dyn Survey> = match description.format {
+            Format::Parquet => Box::new(ParquetFiles::survey(&root, &description).await?),
+            _ => Box::new(TextFiles::survey(&root, &description).await?),
+        };
+        if survey.schema().fields().is_empty() {
+            survey.statistics(0)?;
+            return Err(unreadable(&label(), "it is empty, so it has no columns"));
+        }
+        let TableFiles { path, files, .. } = description.as_ref();
+        let is_stored = |key: &str| survey.every_file_has(key);
+        let partitions = partition_columns(path, files, survey.schema(), is_stored)?;
+        let schema = TableSchema::builder(Arc::clone(survey.schema()))
+            .with_table_partition_cols(partitions.schema().fields().clone())
+            .build();
+        Ok(Self {
+            root,
+            description,
+            survey,
+            partitions,
+            schema,
+            statistics: OnceLock::new(),
+        })
+    }
+
+    pub fn description(&self) -> &TableFiles {
+        &self.description
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        self.partitions.num_columns() > 0
+    }
+
+    /// The scan of the files at positions `files`.
+    pub fn scan_config(
+        &self,
+        files: &[usize],
+        projection: Option<Vec<usize>>,
+        limit: Option<usize>,
+        options: &ConfigOptions,
+    ) -> EngineResult<FileScanConfig> {
+        let parts = self.parts(files.iter().copied())?;
+        let statistics = self.merged_statistics(&parts)?;
+        let bytes: u64 = parts.iter().map(|(_, part)| part.object_meta.size).sum();
+        let groups = match bytes < options.optimizer.repartition_file_min_size as u64 {
+            true => 1,
+            false => options.execution.target_partitions,
+        };
+        let parts = parts.into_iter().map(|it| self.survey.equip(it.0, it.1));
+        let parts = FileGroup::new(parts.collect::<Result<_>>()?);
+        let store = ObjectStoreUrl::parse(STORE)?;
+        let source = self.survey.source(self.schema.clone(), options);
+        Ok(FileScanConfigBuilder::new(store, source)
+            .with_file_groups(parts.split_files(groups))
+            .with_statistics(statistics)
+            .with_projection_indices(projection)?
+            .with_limit(limit)
+            .build())
+    }
+
+    fn parts(
+        &self,
+        files: impl Iterator<Item = usize>,
+    ) -> EngineResult<Vec<(usize, PartitionedFile)>> {
+        let mut parts = Vec::new();
+        for position in files {
+            let statistics = self.survey.statistics(position)?;
+            // Its partition values would count towards MIN and MAX.
+            if statistics.num_rows.get_value() == Some(&0) {
+                continue;
+            }
+            let file = &self.description.files[position];
+            let values = self.partitions.columns().iter();
+            let values = values.map(|column| ScalarValue::try_from_array(column, position));
+            let part = PartitionedFile::new(self.root.label(&file.path), file.identity.size)
+                .with_partition_values(values.collect::<EngineResult<_>>()?)
+                .with_statistics(statistics);
+            parts.push((position, part));
+        }
+        Ok(parts)
+    }
+
+    fn merged_statistics(&self, parts: &[(usize, PartitionedFile)]) -> EngineResult<Statistics> {
+        let statistics = parts.iter().filter_map(|it| it.1.statistics.as_deref());
+        Statistics::try_merge_iter(statistics, self.schema.table_schema())
+    }
+}
+
+impl fmt::Debug for FileTable {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.root.label(&self.description.path))
+    }
+}
+
+#[async_trait]
+impl TableProvider for FileTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.schema.table_schema())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let merge = || {
+            let parts = self.parts(0..self.description.files.len()).ok()?;
+            self.merged_statistics(&parts).ok()
+        };
+        self.statistics.get_or_init(merge).clone()
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let files = match limit {
+            Some(0) => Vec::new(),
+            _ => rows_passing(state, &self.partitions, filters),
+        };
+        let config =
+            self.scan_config(&files, projection.cloned(), limit, state.config_options())?;
+        if config.file_groups.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(config.projected_schema()?)));
+        }
+        let (runtime, store) = (state.runtime_env(), &config.object_store_url);
+        if runtime.object_store(store).is_err() {
+            runtime.register_object_store(store.as_ref(), Arc::new(InMemory::new()));
+        }
+        Ok(DataSourceExec::from_data_source(config))
+    }
+}
