@@ -1,20 +1,49 @@
 //! Sources, files as tables, views, grants, `INFORMATION_SCHEMA` and `sys`.
+//!
+//! Every call looks through a [`Scope`], which holds only what its user may
+//! see, so that queries, listings and suggestions cannot disagree on grants.
+//!
+//! Paths are as typed: each call tries the context's default schema, then the
+//! root, and takes flattened forms.
+
+mod information_schema;
+mod inventory;
+mod reading;
+pub mod rows;
+mod samples;
+mod scope;
+mod sources;
+mod suggest;
+mod system;
+mod views;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
-use datafusion::execution::SendableRecordBatchStream;
+use parking_lot::{Mutex, RwLock};
 
+use self::scope::{Kind, Scope};
+use self::sources::Sources;
+use self::system::System;
+use self::views::Views;
 use crate::config::SourceConfig;
 use crate::error::Result;
 use crate::names::{NamePattern, Quoting};
 use crate::session::{Context, Family, OptionValue};
+use crate::storage::Caches;
 
-pub struct Catalog {}
+pub struct Catalog {
+    sources: RwLock<Arc<Sources>>,
+    views: Arc<Views>,
+    system: Arc<System>,
+    /// Held from the last look at a table's folder until its change is made.
+    commits: Arc<Mutex<()>>,
+}
 
 /// What a name in FROM stands for.
 pub enum Dataset {
@@ -53,108 +82,96 @@ pub struct Written {
     pub path: Vec<String>,
 }
 
-/// Paths are as typed: each call tries the context's default schema, then the
-/// root, and takes flattened forms. Each checks the user's grants.
 impl Catalog {
     /// With no sources, the built-in `samples` is served.
-    pub fn open(_sources: &BTreeMap<String, SourceConfig>, _state_dir: &Path) -> Result<Self> {
-        unimplemented!()
+    pub fn open(sources: &BTreeMap<String, SourceConfig>, state_dir: &Path) -> Result<Self> {
+        let views = Views::load(&state_dir.join("views"))?;
+        let sources = Sources::open(sources, state_dir, Arc::new(Caches::default()))?;
+        Ok(Self {
+            sources: RwLock::new(Arc::new(sources)),
+            views: Arc::new(views),
+            system: Arc::new(System::new()),
+            commits: Arc::default(),
+        })
     }
 
-    pub fn register(&self, _table: Arc<dyn SystemTable>) {
-        unimplemented!()
+    /// Serves `sources` from the next statement on. On failure nothing changes.
+    pub fn set_sources(&self, sources: &BTreeMap<String, SourceConfig>) -> Result<()> {
+        let sources = self.sources.read().reopen(sources)?;
+        *self.sources.write() = Arc::new(sources);
+        Ok(())
+    }
+
+    /// Sets what `sys.version` reports.
+    pub fn set_version(&self, version: &str) {
+        self.register(Arc::new(system::Version(version.to_owned())));
+    }
+
+    pub fn register(&self, table: Arc<dyn SystemTable>) {
+        self.system.register(table);
+    }
+
+    fn scope(&self, context: &Context) -> Scope {
+        Scope {
+            context: context.clone(),
+            sources: Arc::clone(&self.sources.read()),
+            views: Arc::clone(&self.views),
+            system: Arc::clone(&self.system),
+        }
     }
 
     /// `options` are the arguments of `TABLE(path(name => value))`. A missing
     /// table is an error that suggests the nearest name.
     pub async fn resolve(
         &self,
-        _context: &Context,
-        _path: &[String],
-        _options: &[(String, OptionValue)],
+        context: &Context,
+        path: &[String],
+        options: &[(String, OptionValue)],
     ) -> Result<Dataset> {
-        unimplemented!()
+        let scope = self.scope(context);
+        let node = scope.existing_dataset(path).await?;
+        scope.open(&node, options).await
     }
 
     /// The full path of the schema that `USE path` means.
-    pub async fn resolve_schema(
-        &self,
-        _context: &Context,
-        _path: &[String],
-    ) -> Result<Vec<String>> {
-        unimplemented!()
+    pub async fn resolve_schema(&self, context: &Context, path: &[String]) -> Result<Vec<String>> {
+        Ok(self.scope(context).existing_schema(path).await?.path)
     }
 
     /// Dotted schema names, sorted.
-    pub async fn schemas(&self, _context: &Context, _schema: &NamePattern) -> Result<Vec<String>> {
-        unimplemented!()
+    pub async fn schemas(&self, context: &Context, schema: &NamePattern) -> Result<Vec<String>> {
+        self.scope(context).schemas(schema).await
     }
 
     /// Sorted by schema and name. Opens no file.
     pub async fn tables(
         &self,
-        _context: &Context,
-        _schema: &NamePattern,
-        _table: &NamePattern,
+        context: &Context,
+        schema: &NamePattern,
+        table: &NamePattern,
     ) -> Result<Vec<TableEntry>> {
-        unimplemented!()
+        let tables = self.scope(context).tables(schema, table).await?;
+        Ok(tables.into_iter().map(|table| table.entry).collect())
     }
 
     /// As `tables`, with each one's columns. Unreadable tables are left out.
     pub async fn columns(
         &self,
-        _context: &Context,
-        _schema: &NamePattern,
-        _table: &NamePattern,
+        context: &Context,
+        schema: &NamePattern,
+        table: &NamePattern,
     ) -> Result<Vec<(TableEntry, SchemaRef)>> {
-        unimplemented!()
+        let scope = self.scope(context);
+        Ok(scope.columns(scope.tables(schema, table).await?).await)
     }
 
     /// Drops what is cached about a table, which must exist.
-    pub async fn refresh(&self, _context: &Context, _path: &[String]) -> Result<()> {
-        unimplemented!()
-    }
-
-    /// Returns the view's full path, and whether it replaced another.
-    pub async fn create_view(
-        &self,
-        _context: &Context,
-        _path: &[String],
-        _view: View,
-        _columns: &Schema,
-        _or_replace: bool,
-    ) -> Result<(Vec<String>, bool)> {
-        unimplemented!()
-    }
-
-    /// Returns whether there was such a view.
-    pub async fn drop_view(&self, _context: &Context, _path: &[String]) -> Result<bool> {
-        unimplemented!()
-    }
-
-    /// Atomic and durable on return. Returns `None`, without reading `rows`,
-    /// if the name is taken.
-    pub async fn create_table(
-        &self,
-        _context: &Context,
-        _path: &[String],
-        _rows: SendableRecordBatchStream,
-    ) -> Result<Option<Written>> {
-        unimplemented!()
-    }
-
-    /// Atomic and durable on return. `rows` has the table's columns, in order.
-    pub async fn insert(
-        &self,
-        _context: &Context,
-        _path: &[String],
-        _rows: SendableRecordBatchStream,
-    ) -> Result<Written> {
-        unimplemented!()
-    }
-
-    /// Returns whether there was such a table.
-    pub async fn drop_table(&self, _context: &Context, _path: &[String]) -> Result<bool> {
-        unimplemented!()
+    pub async fn refresh(&self, context: &Context, path: &[String]) -> Result<()> {
+        let node = self.scope(context).existing_dataset(path).await?;
+        if let Kind::File(place) | Kind::Folder(place) = &node.kind {
+            let files = reading::pin(place, node.is_schema(), &[]).await?;
+            files.forget(&place.root);
+        }
+        Ok(())
     }
 }
