@@ -12,6 +12,7 @@ use datafusion::execution::{
 };
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, OptimizerContext, OptimizerRule};
@@ -116,11 +117,21 @@ fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<(LogicalPlan, Joi
     let plan = floats::canonicalize(plan)?;
     let mut plan = state.optimizer().optimize(plan, &context, |_, _| {})?;
     let mut join_rows = JoinRows::default();
-    if any_node(&plan, |node| matches!(node, LogicalPlan::Join(_)))? {
+    let has_joins = any_node(&plan, |node| matches!(node, LogicalPlan::Join(_)))?;
+    if has_joins {
         (plan, join_rows) = joins::arrange(plan)?;
-        plan = OptimizeProjections::new().rewrite(plan, &context)?.data;
     }
-    Ok((guards::guard_divisions(plan)?, join_rows))
+    // Sharing an expression any earlier could lift it out of its guard.
+    let plan = CommonSubexprEliminate::new().rewrite(guards::protect(plan)?, &context)?;
+    if has_joins || plan.transformed {
+        return Ok((
+            OptimizeProjections::new()
+                .rewrite(plan.data, &context)?
+                .data,
+            join_rows,
+        ));
+    }
+    Ok((plan.data, join_rows))
 }
 
 fn any_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> Result<bool> {

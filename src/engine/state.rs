@@ -15,8 +15,9 @@ use datafusion::prelude::SessionConfig;
 use crate::error::{ErrorKind, Result};
 use crate::functions;
 
-/// The engine's rules whose work `subquery` has done before they would run.
-const REPLACED_RULES: [&str; 4] = [
+/// The engine's rules whose work `subquery` does before the others, or `planner` after.
+const REPLACED_RULES: [&str; 5] = [
+    "common_sub_expression_eliminate",
     "decorrelate_lateral_join",
     "rewrite_set_comparison",
     "decorrelate_predicate_subquery",

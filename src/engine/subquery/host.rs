@@ -125,7 +125,7 @@ impl<'a> Host<'a> {
         expr.transform_up(|part| self.replace(part))
     }
 
-    pub(super) fn replace(&mut self, expr: Expr) -> Result<Transformed<Expr>> {
+    fn replace(&mut self, expr: Expr) -> Result<Transformed<Expr>> {
         if let Expr::ScalarSubquery(subquery) = &expr {
             return self.scalar(&subquery.subquery).map(Transformed::yes);
         }

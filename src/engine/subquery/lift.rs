@@ -449,14 +449,14 @@ fn is_equality(operator: Operator) -> bool {
     matches!(operator, Operator::Eq | Operator::IsNotDistinctFrom)
 }
 
-fn not_distinct(left: &[Expr], right: &[Expr]) -> Vec<Expr> {
+pub(super) fn not_distinct(left: &[Expr], right: &[Expr]) -> Vec<Expr> {
     let pairs = left.iter().cloned().zip(right.iter().cloned());
     pairs
         .map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
         .collect()
 }
 
-fn referenced(expr: &Expr) -> Option<&Column> {
+pub(super) fn referenced(expr: &Expr) -> Option<&Column> {
     match expr {
         Expr::OuterReferenceColumn(_, column) => Some(column),
         _ => None,

@@ -10,13 +10,17 @@ mod single_row;
 
 use std::sync::Arc;
 
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan, Subquery};
+use datafusion::logical_expr::{
+    Expr, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, lit,
+};
+use itertools::Itertools;
 
 use self::host::Host;
-use self::lift::Lifter;
+use self::lift::{Lifter, not_distinct};
 use super::rewrite::{self, Names, bottom_up, columns, map_expressions, project, refresh};
 use crate::error::ErrorKind;
 
@@ -134,31 +138,53 @@ fn unnest_filter(input: LogicalPlan, predicate: Expr, names: &Names) -> Result<L
 
 /// Each subquery is joined to the side whose columns it uses.
 fn unnest_outer_join(mut join: Join, names: &Names) -> Result<LogicalPlan> {
+    let schemas = [&join.left, &join.right].map(|side| Arc::clone(side.schema()));
+    let uses = |expr: &Expr, side: usize| !columns_used(expr, &schemas[side]).is_empty();
+    let condition = join.filter.take().unwrap_or_default();
+    if condition.exists(|it| Ok(subquery_of(it).is_some() && uses(it, 0) && uses(it, 1)))? {
+        return join_through_matches(join, condition, names);
+    }
     let mut sides =
         [&join.left, &join.right].map(|side| Host::new(LogicalPlan::clone(side), names));
-    let condition = join
-        .filter
-        .take()
-        .unwrap_or_default()
-        .transform_up(|expr| {
-            let Some(subquery) = subquery_of(&expr) else {
-                return Ok(Transformed::no(expr));
-            };
-            let uses = |side: &Host| {
-                let schema = side.plan.schema();
-                expr.column_refs()
-                    .into_iter()
-                    .any(|column| schema.has_column(column))
-                    || !lift::references(&subquery.subquery, schema).is_empty()
-            };
-            match (uses(&sides[0]), uses(&sides[1])) {
-                (true, true) => {
-                    unsupported("A subquery that uses both sides of an outer join in its ON clause")
-                }
-                (_, uses_right) => sides[usize::from(uses_right)].replace(expr),
-            }
-        })?;
+    let condition = condition.transform_down(|expr| match subquery_of(&expr) {
+        Some(_) => sides[usize::from(uses(&expr, 1))].replace_all(expr),
+        None => Ok(Transformed::no(expr)),
+    })?;
     join.filter = Some(condition.data);
     [join.left, join.right] = sides.map(|side| Arc::new(side.plan));
     refresh(LogicalPlan::Join(join))
+}
+
+/// Lists the pairs of values that meet `condition`, and joins both sides to that list.
+fn join_through_matches(join: Join, condition: Expr, names: &Names) -> Result<LogicalPlan> {
+    let [left, right] = [join.left, join.right].map(Arc::unwrap_or_clone);
+    let mut keys = Vec::new();
+    let [mut on_left, on_right] = [&left, &right].map(|side| {
+        let used = columns_used(&condition, side.schema());
+        let copies = used
+            .iter()
+            .map(|column| names.define("match", column.clone(), &mut keys));
+        not_distinct(&copies.collect_vec(), &used)
+    });
+    on_left.push(names.define("matched", lit(true), &mut keys));
+    let pairs = rewrite::join(left.clone(), JoinType::Inner, right.clone(), [])?;
+    let matches = project(unnest_filter(pairs, condition, names)?, keys)?;
+    let matches = LogicalPlanBuilder::from(matches).distinct()?.build()?;
+    let right = rewrite::join(right, JoinType::Left, matches, on_right)?;
+    rewrite::join(left, join.join_type, right, on_left)
+}
+
+/// The columns of `schema` that an expression or its subqueries use.
+fn columns_used(expr: &Expr, schema: &DFSchema) -> Vec<Expr> {
+    let mut used = expr.column_refs().into_iter().cloned().collect_vec();
+    // The visitor cannot fail.
+    let _ = expr.apply(|part| {
+        if let Some(subquery) = subquery_of(part) {
+            let references = lift::references(&subquery.subquery, schema);
+            used.extend(references.iter().filter_map(lift::referenced).cloned());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    let own = used.into_iter().filter(|column| schema.has_column(column));
+    own.sorted().dedup().map(Expr::Column).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
 use arrow::compute::{self, can_cast_types};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, IntervalDayTimeType,
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, IntervalDayTimeType,
     IntervalYearMonthType, Time32MillisecondType, TimeUnit, TimestampMillisecondType,
 };
 
@@ -24,6 +24,7 @@ enum Route {
     FromText,
     /// By way of its shortest spelling, so that 1.005 is not 1.00499...
     FloatToDecimal,
+    NarrowFloat,
     RoundFloat,
     RoundDecimal,
     /// Both sides count milliseconds, or both months.
@@ -42,6 +43,7 @@ fn route(source: &DataType, target: &DataType) -> Result<Route> {
         (_, Text) => Route::ToText,
         (Text, _) => Route::FromText,
         (Float, Kind::Decimal) => Route::FloatToDecimal,
+        (Float, Float) if *target == DataType::Float32 => Route::NarrowFloat,
         (Float, Integer) => Route::RoundFloat,
         (Kind::Decimal, Integer) => Route::RoundDecimal,
         (Boolean | Integer | Kind::Decimal | Float, Boolean | Integer | Kind::Decimal | Float) => {
@@ -121,6 +123,15 @@ fn convert(
         Route::FloatToDecimal => {
             let spelt = compute::cast(values, &DataType::Utf8)?;
             convert(Route::FromText, &spelt, target, unit)?
+        }
+        Route::NarrowFloat => {
+            let narrow =
+                |wide: f64| Some(wide as f32).filter(|it| it.is_finite() == wide.is_finite());
+            Arc::new(
+                doubles(values)?
+                    .as_primitive::<Float64Type>()
+                    .unary_opt::<_, Float32Type>(narrow),
+            )
         }
         Route::RoundFloat => {
             let doubles = doubles(values)?;
