@@ -2,14 +2,18 @@
 //!
 //! `docs/architecture.md` maps the modules and says what each must not know.
 
+pub mod auth;
 pub mod catalog;
 pub mod config;
 pub mod engine;
 pub mod error;
 pub mod functions;
+pub mod memory;
 pub mod names;
 pub mod rpc;
 pub mod session;
 pub mod sql;
+pub mod state;
 pub mod storage;
+pub mod tls;
 pub mod types;

@@ -1,5 +1,173 @@
 //! Settings, in layers: defaults, a TOML file, `GANGWAY_*` variables, flags.
 
+mod identity;
+mod layers;
 mod source;
 
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+
+pub use self::identity::Identity;
+pub use self::layers::{ConfigError, Overrides, parse_source};
 pub use self::source::*;
+
+pub const DEFAULT_PORT: u16 = 31010;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub bind: IpAddr,
+    pub port: u16,
+    pub port_hunting: bool,
+    pub metrics_port: u16,
+    pub allow_plaintext: bool,
+    pub role: Role,
+    pub identity: Identity,
+    pub state_dir: PathBuf,
+    pub init: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    pub shutdown_grace: Duration,
+    pub rpc: RpcConfig,
+    pub query: QueryConfig,
+    pub tls: Option<TlsConfig>,
+    pub log: LogConfig,
+    pub sources: BTreeMap<String, SourceConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            bind: Ipv4Addr::LOCALHOST.into(),
+            port: DEFAULT_PORT,
+            port_hunting: false,
+            metrics_port: 9464,
+            allow_plaintext: false,
+            role: Role::Coordinator,
+            identity: Identity::default(),
+            state_dir: default_state_dir(),
+            init: None,
+            shutdown_grace: Duration::from_secs(20),
+            rpc: RpcConfig::default(),
+            query: QueryConfig::default(),
+            tls: None,
+            log: LogConfig::default(),
+            sources: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Coordinator,
+    /// Opens no user port.
+    Executor,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RpcConfig {
+    pub io_threads: NonZeroUsize,
+    pub max_connections: usize,
+    #[serde(with = "humantime_serde")]
+    pub handshake_timeout: Duration,
+    /// Zero turns it off.
+    #[serde(with = "humantime_serde")]
+    pub idle_timeout: Duration,
+    pub memory_reservation: ByteSize,
+    pub memory_maximum: ByteSize,
+}
+
+impl Default for RpcConfig {
+    fn default() -> Self {
+        Self {
+            io_threads: at_least_one(cores() / 4),
+            max_connections: 20_000,
+            handshake_timeout: Duration::from_secs(10),
+            // Twice the interval at which Dremio's driver pings.
+            idle_timeout: Duration::from_secs(300),
+            memory_reservation: ByteSize::mib(64),
+            memory_maximum: ByteSize::gib(1),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueryConfig {
+    pub threads: NonZeroUsize,
+    /// Half of the machine's or the container's memory when absent.
+    pub memory_limit: Option<ByteSize>,
+    pub max_running: NonZeroUsize,
+    pub max_live: NonZeroUsize,
+}
+
+impl Default for QueryConfig {
+    fn default() -> Self {
+        Self {
+            threads: at_least_one(cores()),
+            memory_limit: None,
+            max_running: at_least_one((cores() * 4).max(16)),
+            max_live: at_least_one(1000),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsConfig {
+    /// A PEM file with the server's certificate, then its chain.
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogConfig {
+    /// A `tracing` filter, such as `debug` or `warn,gangway=info`.
+    pub level: String,
+    pub format: LogFormat,
+}
+
+impl Default for LogConfig {
+    fn default() -> Self {
+        Self {
+            level: "warn,gangway=info".to_owned(),
+            format: LogFormat::Text,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// `gangway` in the user's data folder, or in the working folder for a user
+/// without a home.
+pub fn default_state_dir() -> PathBuf {
+    let base = etcetera::choose_base_strategy().map(|folders| folders.data_dir());
+    base.unwrap_or_default().join("gangway")
+}
+
+/// A size as this machine counts memory.
+pub fn bytes(size: ByteSize) -> usize {
+    usize::try_from(size.as_u64()).unwrap_or(usize::MAX)
+}
+
+fn at_least_one(count: usize) -> NonZeroUsize {
+    NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN)
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
