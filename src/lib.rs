@@ -17,3 +17,4 @@ pub mod state;
 pub mod storage;
 pub mod tls;
 pub mod types;
+pub mod work;

@@ -1,0 +1,126 @@
+//! Runs statements for whichever door a client came through.
+//!
+//! [`UserWorker`] is all that a door calls. Nothing here knows protobuf or
+//! sockets.
+
+mod batcher;
+mod commands;
+mod foreman;
+mod job;
+mod jobs_table;
+mod manager;
+mod pool;
+mod prepared;
+mod results;
+mod turn;
+
+use std::sync::Arc;
+
+use datafusion::scalar::ScalarValue;
+use uuid::Uuid;
+
+use self::foreman::Foreman;
+pub use self::job::Outcome;
+pub use self::manager::ForemenWorkManager;
+pub use self::pool::{CommandPool, Priority, Runtimes};
+pub use self::prepared::Prepared;
+pub use self::results::{Encoder, Event, Results};
+use crate::catalog::Catalog;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::session::{Context, Session, User};
+use crate::sql::{JobAction, Planner};
+
+pub type Parameter = ScalarValue;
+
+pub struct Request {
+    id: Uuid,
+    sql: String,
+    parameters: Vec<Parameter>,
+    context: Arc<Context>,
+    pub priority: Priority,
+}
+
+impl Request {
+    pub fn sql(context: Arc<Context>, sql: String) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            sql,
+            parameters: Vec::new(),
+            context,
+            priority: Priority::default(),
+        }
+    }
+
+    pub fn id(&self) -> Uuid {
+        self.id
+    }
+}
+
+pub struct UserWorker {
+    catalog: Arc<Catalog>,
+    engine: Arc<Engine>,
+    planner: Planner,
+    pool: CommandPool,
+    foremen: Arc<ForemenWorkManager>,
+}
+
+impl UserWorker {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        engine: Arc<Engine>,
+        pool: CommandPool,
+        foremen: Arc<ForemenWorkManager>,
+    ) -> Arc<Self> {
+        let planner = Planner::new(Arc::clone(&catalog), Arc::clone(&engine));
+        Arc::new(Self {
+            catalog,
+            engine,
+            planner,
+            pool,
+            foremen,
+        })
+    }
+
+    pub fn pool(&self) -> &CommandPool {
+        &self.pool
+    }
+
+    /// Starts a statement and returns at once. A refusal is its outcome.
+    pub fn submit<E: Encoder>(
+        self: &Arc<Self>,
+        session: Arc<Session>,
+        request: Request,
+        encoder: E,
+    ) -> Results<E::Output> {
+        match self.foremen.admit(&request) {
+            Ok(live) => {
+                let (outlet, results) = results::channel(Arc::clone(live.job()));
+                let foreman = Foreman::new(Arc::clone(self), session, request, outlet, encoder);
+                self.pool.start(foreman.run(live));
+                results
+            }
+            Err(refusal) => Results::refused(refusal),
+        }
+    }
+
+    /// Cancels, pauses or resumes a query that `user` oversees. Returns whether
+    /// the query was live and could still be steered.
+    pub fn steer(&self, user: &User, id: Uuid, action: JobAction) -> Result<bool> {
+        self.foremen.steer(user, id, action)
+    }
+
+    /// Ends a live query for a reason of the door's.
+    pub fn fail(&self, id: Uuid, error: &Error) {
+        self.foremen.fail(id, error);
+    }
+
+    /// Runs a metadata call. It waits behind no query.
+    pub async fn browse<T, F>(&self, call: impl FnOnce(Arc<Catalog>) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.pool.command(call(Arc::clone(&self.catalog))).await
+    }
+}
