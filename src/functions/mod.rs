@@ -9,3 +9,7 @@ use datafusion::execution::FunctionRegistry;
 pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     operators::register(registry)
 }
+pub const JDBC_NUMERIC_FUNCTIONS: &[&str] = &[];
+pub const JDBC_STRING_FUNCTIONS: &[&str] = &[];
+pub const JDBC_SYSTEM_FUNCTIONS: &[&str] = &[];
+pub const JDBC_DATE_TIME_FUNCTIONS: &[&str] = &[];

@@ -45,3 +45,6 @@ impl Planner {
 pub fn split_script(_script: &str) -> (Vec<&str>, Option<&str>) {
     unimplemented!()
 }
+
+pub const KEYWORDS: &[&str] = &[];
+pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
