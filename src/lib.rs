@@ -4,6 +4,7 @@
 
 pub mod auth;
 pub mod catalog;
+pub mod cli;
 pub mod client;
 pub mod config;
 pub mod engine;
@@ -12,10 +13,12 @@ pub mod functions;
 pub mod memory;
 pub mod names;
 pub mod rpc;
+pub mod server;
 pub mod session;
 pub mod sql;
 pub mod state;
 pub mod storage;
+pub mod telemetry;
 pub mod tls;
 pub mod types;
 pub mod work;

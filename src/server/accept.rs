@@ -1,0 +1,110 @@
+//! Accepts sockets, starts TLS on them, and turns away other protocols.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::config::RpcConfig;
+use crate::rpc::{Arrival, Port};
+use crate::tls::Transport;
+
+/// Accepting fails when descriptors run out, and would do so in a tight loop.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+pub(super) struct Acceptor {
+    pub port: Arc<Port>,
+    pub tls: Option<TlsAcceptor>,
+    pub connections: TaskTracker,
+    pub limits: RpcConfig,
+}
+
+impl Acceptor {
+    pub async fn run(self, listener: TcpListener) {
+        let this = Arc::new(self);
+        for id in 1.. {
+            match listener.accept().await {
+                Ok((_, address)) if this.connections.len() >= this.limits.max_connections => {
+                    tracing::warn!(%address, "turned away: rpc.max_connections are open");
+                }
+                Ok((socket, address)) => {
+                    let span = tracing::info_span!("connection", id, %address);
+                    this.connections.spawn(
+                        Arc::clone(&this)
+                            .serve(socket, id, address)
+                            .instrument(span),
+                    );
+                }
+                Err(error) => {
+                    tracing::error!("cannot accept a connection: {error}");
+                    sleep(ACCEPT_BACKOFF).await;
+                }
+            }
+        }
+    }
+
+    async fn serve(self: Arc<Self>, socket: TcpStream, id: u64, address: SocketAddr) {
+        let handshake_by = Instant::now() + self.limits.handshake_timeout;
+        let opening = timeout_at(handshake_by, Box::pin(self.open(socket)));
+        let transport = match self.port.closing.run_until_cancelled(opening).await {
+            Some(Ok(Ok(transport))) => transport,
+            Some(Ok(Err(error))) if error.kind() == io::ErrorKind::InvalidData => {
+                return tracing::warn!("closed: {error}");
+            }
+            _ => return tracing::debug!("closed before its handshake"),
+        };
+        self.port
+            .serve(
+                transport,
+                Arrival {
+                    id,
+                    address,
+                    is_tls: self.tls.is_some(),
+                    handshake_by,
+                },
+            )
+            .await;
+    }
+
+    async fn open(&self, socket: TcpStream) -> io::Result<Box<dyn Transport>> {
+        socket.set_nodelay(true)?;
+        let mut first = [0; 4];
+        let peeked = socket.peek(&mut first).await?;
+        if let Some(advice) = wrong_protocol(&first[..peeked], self.tls.is_some()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, advice));
+        }
+        Ok(match &self.tls {
+            Some(tls) => Box::new(tls.accept(socket).await?),
+            None => Box::new(socket),
+        })
+    }
+}
+
+/// What to change, if a connection's first bytes are not what the port speaks.
+/// No frame starts as these do: its length is followed by the byte `0a`.
+fn wrong_protocol(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
+    match (first, port_has_tls) {
+        ([] | [0x16, ..], true) => None,
+        ([0x16, 0x03, ..], false) => Some(
+            "the client started TLS on a plain port. Set tls.certificate and tls.key here, \
+             or drop ssl=true (Drill: enableTLS=true) from its URL",
+        ),
+        (b"PRI ", _) => Some(
+            "the client speaks gRPC, as Arrow Flight drivers do. Use a driver for this port, \
+             with a URL like jdbc:dremio:direct=HOST:PORT",
+        ),
+        (b"GET " | b"POST" | b"PUT " | b"HEAD" | b"DELE" | b"OPTI", _) => Some(
+            "the client speaks HTTP. There is no REST API; /metrics and the health checks are on the metrics port",
+        ),
+        (_, true) => {
+            Some("the client did not start TLS. Add ssl=true (Drill: enableTLS=true) to its URL")
+        }
+        (_, false) => None,
+    }
+}

@@ -1,0 +1,227 @@
+//! [`UserServer`] wires the modules together, opens the ports and drains them.
+
+mod accept;
+mod init;
+mod listeners;
+mod vitals;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use self::accept::Acceptor;
+pub use self::listeners::Listeners;
+use self::vitals::{MemoryTable, NodesTable, Vitals};
+use crate::auth::Authenticator;
+use crate::catalog::Catalog;
+use crate::config::{self, Config};
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::memory::{self, Budget};
+use crate::rpc::{Port, Roster};
+use crate::telemetry::Endpoint;
+use crate::tls::{self, TlsError};
+use crate::work::{CommandPool, ForemenWorkManager, Runtimes, UserWorker};
+
+/// How long after the grace period clients get to read why their queries failed.
+const LAST_WORDS: Duration = Duration::from_secs(6);
+/// How soon a removed user's connections end.
+const ACCOUNTS_CHECK: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(
+        "cannot listen on {address}: {cause}. Choose another port with {flag}, or use --port-hunting"
+    )]
+    Bind {
+        address: SocketAddr,
+        flag: &'static str,
+        cause: io::Error,
+    },
+    #[error(
+        "passwords would cross the network in the clear. To listen on {0}, set tls.certificate and tls.key, \
+         or set allow_plaintext = true (GANGWAY_ALLOW_PLAINTEXT=true)"
+    )]
+    Plaintext(std::net::IpAddr),
+    #[error("cannot tell how much memory there is; set query.memory_limit")]
+    UnknownMemory,
+    #[error("cannot read the script {path}: {0}", path = .1.display())]
+    InitFile(io::Error, PathBuf),
+    #[error("statement {number} of {path} failed: {cause}", path = path.display())]
+    InitStatement {
+        path: PathBuf,
+        number: usize,
+        cause: Error,
+    },
+    #[error("{}", .0.message)]
+    Setup(#[from] Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Metrics(#[from] metrics_exporter_prometheus::BuildError),
+}
+
+pub struct UserServer {
+    config: Config,
+    /// Absent on a node that is no coordinator.
+    listener: Option<TcpListener>,
+    acceptor: Acceptor,
+    foremen: Arc<ForemenWorkManager>,
+    endpoint: Arc<Endpoint>,
+}
+
+impl UserServer {
+    /// Starts the metrics port, which reports "not ready" until [`start`](Self::start).
+    pub fn new(
+        config: Config,
+        listeners: Listeners,
+        authenticator: Authenticator,
+        runtimes: &Runtimes,
+    ) -> Result<Self, StartError> {
+        let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
+        let memory_limit = config
+            .query
+            .memory_limit
+            .or_else(|| Some(bytesize::ByteSize(memory::available()? / 2)));
+        let memory_limit = config::bytes(memory_limit.ok_or(StartError::UnknownMemory)?);
+        let engine = Arc::new(Engine::new(
+            config.query.threads.get(),
+            memory_limit,
+            &config.state_dir.join("spill"),
+        )?);
+        let catalog = Arc::new(Catalog::open(&config.sources, &config.state_dir)?);
+        let foremen = ForemenWorkManager::new(config.query.max_live.get());
+        let pool = CommandPool::new(runtimes, config.query.max_running.get());
+        let port = Arc::new(Port {
+            worker: UserWorker::new(
+                Arc::clone(&catalog),
+                Arc::clone(&engine),
+                pool,
+                Arc::clone(&foremen),
+            ),
+            authenticator: Arc::new(authenticator),
+            budget: Budget::new(
+                config::bytes(config.rpc.memory_reservation),
+                config::bytes(config.rpc.memory_maximum),
+            ),
+            roster: Arc::new(Roster::default()),
+            identity: config.identity.clone(),
+            idle_timeout: config.rpc.idle_timeout,
+            closing: CancellationToken::new(),
+        });
+        let connections = TaskTracker::new();
+        let vitals = Arc::new(Vitals {
+            port: Arc::clone(&port),
+            engine,
+            memory_limit,
+            foremen: Arc::clone(&foremen),
+            connections: connections.clone(),
+        });
+
+        catalog.set_version(&config.identity.version_text());
+        catalog.register(Arc::clone(&foremen) as _);
+        catalog.register(Arc::clone(&port.roster) as _);
+        catalog.register(Arc::new(MemoryTable(Arc::clone(&vitals))));
+        catalog.register(Arc::new(NodesTable::new(
+            &config,
+            listeners.user_address(),
+        )?));
+        let endpoint = Endpoint::start(listeners.metrics.socket, move || vitals.set_gauges())?;
+        let acceptor = Acceptor {
+            port,
+            tls,
+            connections,
+            limits: config.rpc.clone(),
+        };
+        Ok(Self {
+            config,
+            listener: listeners.user.map(|user| user.socket),
+            acceptor,
+            foremen,
+            endpoint,
+        })
+    }
+
+    pub async fn run_init_script(&self) -> Result<(), StartError> {
+        let Port {
+            worker,
+            authenticator,
+            ..
+        } = &*self.acceptor.port;
+        match &self.config.init {
+            Some(script) => init::run(script, worker, authenticator.admin()).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn start(self) -> Running {
+        let Self {
+            config,
+            listener,
+            acceptor,
+            foremen,
+            endpoint,
+        } = self;
+        let (port, connections) = (Arc::clone(&acceptor.port), acceptor.connections.clone());
+        tokio::spawn(watch_accounts(Arc::clone(&port.authenticator)));
+        let accepting =
+            listener.map(|listener| AbortOnDropHandle::new(tokio::spawn(acceptor.run(listener))));
+        endpoint.set_ready(true);
+        Running {
+            accepting,
+            port,
+            connections,
+            foremen,
+            endpoint,
+            grace: config.shutdown_grace,
+        }
+    }
+}
+
+pub struct Running {
+    accepting: Option<AbortOnDropHandle<()>>,
+    port: Arc<Port>,
+    connections: TaskTracker,
+    foremen: Arc<ForemenWorkManager>,
+    endpoint: Arc<Endpoint>,
+    grace: Duration,
+}
+
+impl Running {
+    /// Stops accepting, lets live queries finish for the grace period or until
+    /// `hurry`, and fails the rest with a reason.
+    pub async fn drain(self, hurry: impl Future<Output = ()>) {
+        self.endpoint.set_ready(false);
+        drop(self.accepting);
+        self.connections.close();
+        tracing::info!(live_queries = self.foremen.live_count(), grace = ?self.grace, "draining");
+        let finished = async {
+            self.foremen.drain().await;
+            self.port.closing.cancel();
+            self.connections.wait().await;
+        };
+        tokio::select! {
+            _ = timeout_at(Instant::now() + self.grace, finished) => {}
+            () = hurry => {}
+        }
+        self.foremen.fail_all();
+        self.port.closing.cancel();
+        let _ = tokio::time::timeout(LAST_WORDS, self.connections.wait()).await;
+        tracing::info!("stopped");
+    }
+}
+
+async fn watch_accounts(authenticator: Arc<Authenticator>) {
+    loop {
+        tokio::time::sleep(ACCOUNTS_CHECK).await;
+        // Logins report an unreadable file. It revokes nobody.
+        let _ = authenticator.revoke_lapsed();
+    }
+}
