@@ -1,0 +1,17 @@
+//! Tests of the real server, through its sockets. They are one binary, since
+//! each binary links DataFusion anew.
+
+#![allow(clippy::unwrap_used)]
+
+mod accounts;
+mod handshake;
+mod harness;
+mod jobs;
+mod lifecycle;
+mod metadata;
+mod peer;
+mod prepared;
+mod protocol;
+mod replay;
+mod telemetry;
+mod tls;
