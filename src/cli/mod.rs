@@ -2,6 +2,7 @@
 
 mod health;
 mod serve;
+mod shell;
 mod user;
 
 use std::process::ExitCode;
@@ -16,6 +17,8 @@ type Failure = Box<dyn std::error::Error>;
 enum Command {
     /// Run the server
     Serve(serve::Args),
+    /// Run SQL on a server, at a prompt or from a script
+    Sql(shell::Args),
     /// Add, change, remove or list accounts
     User(user::Args),
     /// Exit with 0 if the server with these settings is ready
@@ -26,6 +29,7 @@ pub fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match Command::parse() {
         Command::Serve(args) => serve::run(args).map(succeeded),
+        Command::Sql(args) => shell::run(args).map_err(Failure::from),
         Command::User(args) => user::run(args).map(succeeded),
         Command::Health(args) => health::run(args).map(succeeded),
     };
