@@ -13,5 +13,8 @@ mod peer;
 mod prepared;
 mod protocol;
 mod replay;
+mod shell;
+mod slt;
 mod telemetry;
 mod tls;
+mod types;

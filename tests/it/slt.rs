@@ -1,0 +1,129 @@
+//! Runs each sqllogictest file under `tests/slt` on a server of its own.
+//!
+//! A cell is the text of `getString` in Dremio's JDBC driver, `NULL` or
+//! `(empty)`. The folder `x/` beside `x.slt` is served as `lake`. After
+//! `connection drill`, a record runs as Drill's JDBC driver would run it.
+//!
+//! `SLT` names a file or folder to run in place of all, and `SLT_PORT` a running
+//! server to use.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use gangway::client::{Client, Login};
+use gangway::error::Error;
+use gangway::rpc::batch::Format;
+use gangway::types::text;
+use sqllogictest::{AsyncDB, Connection, DBOutput, DefaultColumnType, Record, Runner};
+
+use crate::harness::{ADMIN, PASSWORD, Server, Setup};
+
+struct Session(Client);
+
+#[async_trait]
+impl AsyncDB for Session {
+    type Error = Error;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+        let batches = self.0.collect(sql).await?;
+        Ok(DBOutput::Rows {
+            types: vec![DefaultColumnType::Any; batches[0].num_columns()],
+            rows: batches.iter().flat_map(cells).collect(),
+        })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+fn cells(batch: &RecordBatch) -> impl Iterator<Item = Vec<String>> {
+    (0..batch.num_rows()).map(|row| {
+        let cells = batch
+            .columns()
+            .iter()
+            .map(|column| match text::cell(column, row) {
+                None => "NULL".to_owned(),
+                Some(text) if text.is_empty() => "(empty)".to_owned(),
+                Some(text) => text,
+            });
+        cells.collect()
+    })
+}
+
+fn files(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() {
+        let entries = fs::read_dir(path).unwrap();
+        entries
+            .flat_map(|entry| files(&entry.unwrap().path()))
+            .collect()
+    } else {
+        let is_test = path.extension().is_some_and(|extension| extension == "slt");
+        Vec::from_iter(is_test.then(|| path.to_owned()))
+    }
+}
+
+fn server_for(file: &Path) -> Server {
+    match file.with_extension("") {
+        data if data.is_dir() => {
+            Setup::new().args(["--source", &format!("lake={}", data.display())])
+        }
+        _ => Setup::new().source("lake"),
+    }
+    .start()
+}
+
+fn is_for_drill(record: &Record<DefaultColumnType>) -> bool {
+    let (Record::Statement { connection, .. } | Record::Query { connection, .. }) = record else {
+        return false;
+    };
+    matches!(connection, Connection::Named(name) if name == "drill")
+}
+
+/// Goes on after a failure, so that one run shows them all.
+async fn failures(file: &Path, port: u16) -> Vec<String> {
+    let [mut dremio, mut drill] =
+        [Format::Dremio23, Format::Drill { var_decimal: true }].map(|format| {
+            Runner::new(move || async move {
+                let login = Login {
+                    format,
+                    ..Login::new("127.0.0.1", port, ADMIN, PASSWORD)
+                };
+                Client::connect(&login).await.map(Session)
+            })
+        });
+    let mut failures = Vec::new();
+    for record in sqllogictest::parse_file(file).unwrap() {
+        let runner = if is_for_drill(&record) {
+            &mut drill
+        } else {
+            &mut dremio
+        };
+        if let Err(failure) = runner.run_async(record).await {
+            failures.push(failure.display(false).to_string());
+        }
+    }
+    failures
+}
+
+#[tokio::test]
+async fn every_file_passes() {
+    let root = env::var_os("SLT").unwrap_or_else(|| "tests/slt".into());
+    let mut files = files(Path::new(&root));
+    files.sort();
+    assert!(!files.is_empty(), "no .slt file in {root:?}");
+    let mut failed = Vec::new();
+    for file in files {
+        failed.extend(match env::var("SLT_PORT") {
+            Ok(port) => failures(&file, port.parse().unwrap()).await,
+            Err(_) => failures(&file, server_for(&file).port()).await,
+        });
+    }
+    assert!(
+        failed.is_empty(),
+        "{}\n{} records failed",
+        failed.join("\n"),
+        failed.len()
+    );
+}
