@@ -13,6 +13,18 @@ pub enum Statement {
     Command(Box<Command>),
 }
 
+impl From<LogicalPlan> for Statement {
+    fn from(plan: LogicalPlan) -> Self {
+        Self::Query(Box::new(plan))
+    }
+}
+
+impl From<Command> for Statement {
+    fn from(command: Command) -> Self {
+        Self::Command(Box::new(command))
+    }
+}
+
 /// Paths are as typed; the catalog resolves them when the command runs.
 #[derive(Debug, Clone)]
 pub enum Command {

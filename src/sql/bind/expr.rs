@@ -1,0 +1,273 @@
+//! Expressions that give a value.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{Case, Expr, Operator, Subquery, binary_expr, lit};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast::BinaryOperator;
+
+use super::coerce::expect_type;
+use super::scope::Env;
+use super::{Binder, plans};
+use crate::error::Result;
+use crate::functions::operators::{cast, sql_name};
+use crate::sql::ast::{self, ExprKind, Query, Type};
+
+impl<'a> Binder<'a> {
+    pub(super) fn expr(&mut self, env: Env<'_, 'a>, expr: &'a ast::Expr) -> Result<Expr> {
+        let at = expr.at;
+        self.nested(at, |binder| match &expr.kind {
+            ExprKind::Literal(value) | ExprKind::Interval(value, _) => Ok(lit(value.clone())),
+            ExprKind::Parameter(index) => Ok(binder.parameter(*index)),
+            ExprKind::Name(parts) => binder.name(env, parts, at),
+            ExprKind::Niladic(name) => binder.function(env, &name.to_lowercase(), Vec::new(), at),
+            ExprKind::Negate(value) => binder.negate(env, value),
+            ExprKind::Not(test) => binder.not(env, test),
+            ExprKind::Binary(left, operator, right) => binder.binary(env, left, *operator, right),
+            ExprKind::Chain(operator, terms) => binder.chain(env, *operator, terms),
+            ExprKind::Is(value, truth) => binder.is_test(env, value, *truth),
+            ExprKind::Between {
+                value,
+                bounds,
+                symmetric,
+            } => binder.between(env, value, bounds, *symmetric),
+            ExprKind::Quantified {
+                value,
+                operator,
+                quantifier,
+                set,
+            } => binder.quantified(env, value, *operator, *quantifier, set),
+            ExprKind::Like(like) => binder.like(env, like),
+            ExprKind::Exists(query) => binder.subquery(env, query).map(plans::exists),
+            ExprKind::Subquery(query) => binder
+                .subquery_of_width(env, query, 1)
+                .map(Expr::ScalarSubquery),
+            ExprKind::Case(case) => binder.case(env, case, at),
+            ExprKind::Cast(value, target) => binder.cast(env, value, target, at),
+            ExprKind::Row(values) => binder.row(env, values, at),
+            ExprKind::Call(call) => binder.call(env, call, at),
+        })
+    }
+
+    pub(super) fn exprs(&mut self, env: Env<'_, 'a>, exprs: &'a [ast::Expr]) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.expr(env, expr)).collect()
+    }
+
+    pub(super) fn subquery(&mut self, env: Env<'_, 'a>, query: &'a Query) -> Result<Subquery> {
+        let text = &self.source.text.sql[query.span.clone()];
+        if let Some((known, parts)) = env.scope.subqueries.lock().get(text) {
+            return self.spend(*parts, query.span.start).map(|()| known.clone());
+        }
+        let parts_before = self.parts;
+        self.outer.push(Arc::clone(env.scope));
+        let subquery = plans::subquery(self.query(query)?);
+        self.outer.pop();
+        if !text.contains('?') {
+            env.scope.subqueries.lock().insert(
+                text.to_owned(),
+                (subquery.clone(), self.parts - parts_before),
+            );
+        }
+        Ok(subquery)
+    }
+
+    pub(super) fn subquery_of_width(
+        &mut self,
+        env: Env<'_, 'a>,
+        query: &'a Query,
+        width: usize,
+    ) -> Result<Subquery> {
+        let subquery = self.subquery(env, query)?;
+        let own = subquery.subquery.schema().fields().len();
+        self.check_width("The subquery", own, width, query.span.start)
+            .map(|()| subquery)
+    }
+
+    pub(super) fn check_width(
+        &self,
+        what: &str,
+        own: usize,
+        wanted: usize,
+        at: usize,
+    ) -> Result<()> {
+        if own == wanted {
+            return Ok(());
+        }
+        let plural = if wanted == 1 { "" } else { "s" };
+        Err(self.invalid(
+            at,
+            format!("{what} must have {wanted} column{plural}, but has {own}"),
+        ))
+    }
+
+    fn negate(&mut self, env: Env<'_, 'a>, operand: &'a ast::Expr) -> Result<Expr> {
+        let mut value = self.expr(env, operand)?;
+        expect_type(&mut value, &DataType::Float64);
+        self.function(env, "negative", vec![value], operand.at)
+    }
+
+    fn binary(
+        &mut self,
+        env: Env<'_, 'a>,
+        left: &'a ast::Expr,
+        operator: Operator,
+        right: &'a ast::Expr,
+    ) -> Result<Expr> {
+        let op = match operator {
+            Operator::Plus => BinaryOperator::Plus,
+            Operator::Minus => BinaryOperator::Minus,
+            Operator::Multiply => BinaryOperator::Multiply,
+            Operator::Divide => BinaryOperator::Divide,
+            Operator::Modulo => BinaryOperator::Modulo,
+            Operator::StringConcat => BinaryOperator::StringConcat,
+            _ => return self.comparison(env, left, operator, right),
+        };
+        let raw = RawBinaryExpr {
+            op,
+            left: self.expr(env, left)?,
+            right: self.expr(env, right)?,
+        };
+        match self.operation(env, operator, raw, left.at)? {
+            Expr::ScalarFunction(division)
+                if operator == Operator::Divide && self.context.options.ieee_division() =>
+            {
+                self.function(env, "ieee_divide", division.args, left.at)
+            }
+            other => Ok(other),
+        }
+    }
+
+    /// Leaves the meaning of an operator to the engine's planners.
+    pub(super) fn operation(
+        &self,
+        env: Env,
+        operator: Operator,
+        mut raw: RawBinaryExpr,
+        at: usize,
+    ) -> Result<Expr> {
+        for planner in self.engine.state().expr_planners() {
+            match self.located(at, planner.plan_binary_op(raw, &env.scope.schema))? {
+                PlannerResult::Planned(planned) => return Ok(planned),
+                PlannerResult::Original(original) => raw = original,
+            }
+        }
+        let (left, right) = (
+            self.type_of(env, &raw.left, at)?,
+            self.type_of(env, &raw.right, at)?,
+        );
+        if BinaryTypeCoercer::new(&left, &operator, &right)
+            .get_result_type()
+            .is_err()
+        {
+            return Err(self.invalid(
+                at,
+                format!(
+                    "Cannot apply '{operator}' to {} and {}",
+                    sql_name(&left),
+                    sql_name(&right)
+                ),
+            ));
+        }
+        Ok(binary_expr(raw.left, operator, raw.right))
+    }
+
+    fn case(&mut self, env: Env<'_, 'a>, case: &'a ast::Case, at: usize) -> Result<Expr> {
+        let mut subject = case
+            .subject
+            .as_ref()
+            .map(|subject| self.expr(env, subject))
+            .transpose()?;
+        let (mut tests, mut results) = (Vec::new(), Vec::new());
+        for (written, result) in &case.branches {
+            let result = self.expr(env, result)?;
+            for _ in &written[1..] {
+                results.push(self.copy(&result, at)?);
+            }
+            results.push(result);
+            for test in written {
+                tests.push(if subject.is_some() {
+                    self.expr(env, test)?
+                } else {
+                    self.condition(env, test)?
+                });
+            }
+        }
+        if let Some(subject) = &mut subject {
+            self.compare_with(env, subject, &mut tests, at)?;
+        }
+        let mut otherwise = case
+            .otherwise
+            .as_ref()
+            .map(|otherwise| self.expr(env, otherwise))
+            .transpose()?;
+        self.unify(env, results.iter_mut().chain(&mut otherwise), "CASE", at)?;
+        let branches = tests
+            .into_iter()
+            .map(Box::new)
+            .zip(results.into_iter().map(Box::new))
+            .collect();
+        Ok(Expr::Case(Case::new(
+            subject.map(Box::new),
+            branches,
+            otherwise.map(Box::new),
+        )))
+    }
+
+    fn cast(
+        &mut self,
+        env: Env<'_, 'a>,
+        operand: &'a ast::Expr,
+        target: &Type,
+        at: usize,
+    ) -> Result<Expr> {
+        let mut value = self.expr(env, operand)?;
+        expect_type(
+            &mut value,
+            if target.unit.is_some() {
+                &DataType::Int64
+            } else {
+                &target.data_type
+            },
+        );
+        let own_unit = interval_unit(operand).filter(|_| target.data_type.is_numeric());
+        let detail = target
+            .length
+            .map(ScalarValue::from)
+            .or(target.unit.or(own_unit).map(ScalarValue::from));
+        let mut converted = cast(value, target.data_type.clone());
+        if let Expr::ScalarFunction(call) = &mut converted {
+            call.args.extend(detail.map(lit));
+        }
+        self.type_of(env, &converted, at).map(|_| converted)
+    }
+
+    fn row(&mut self, env: Env<'_, 'a>, values: &'a [ast::Expr], at: usize) -> Result<Expr> {
+        let members = self.exprs(env, values)?.into_iter().enumerate();
+        let arguments =
+            members.flat_map(|(position, value)| [lit(plans::unnamed(position)), value]);
+        self.function(env, "named_struct", arguments.collect(), at)
+    }
+}
+
+/// The unit that an interval was written in, which its type does not keep.
+fn interval_unit(interval: &ast::Expr) -> Option<&'static str> {
+    match &interval.kind {
+        ExprKind::Interval(_, unit) => Some(unit),
+        ExprKind::Cast(_, target) => target.unit,
+        ExprKind::Negate(inner) => interval_unit(inner),
+        ExprKind::Binary(left, Operator::Multiply | Operator::Divide, right) => {
+            interval_unit(left).or(interval_unit(right))
+        }
+        ExprKind::Binary(left, _, right) => {
+            const LONGEST_FIRST: [&str; 8] = [
+                "year", "quarter", "month", "week", "day", "hour", "minute", "second",
+            ];
+            let units = [interval_unit(left)?, interval_unit(right)?];
+            LONGEST_FIRST.into_iter().rfind(|unit| units.contains(unit))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,158 @@
+//! Looks up every table that a statement names, and every table of its views.
+//!
+//! This is the only step of planning that waits. A name is looked up once, so
+//! all its uses read the same snapshot.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+
+use super::ast::{Query, References, TableName};
+use super::limits::MAX_VIEW_CHAIN;
+use super::parser;
+use super::text::Text;
+use crate::catalog::{Catalog, Dataset, View};
+use crate::error::{ErrorKind, Result};
+use crate::names;
+use crate::session::{Context, Family};
+
+/// A statement's text or a view's, with what its names stand for.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub text: Text<'a>,
+    pub family: Family,
+    pub default_schema: &'a [String],
+    pub references: &'a References,
+    /// One for each of the references' tables.
+    pub datasets: &'a [Loaded],
+}
+
+#[derive(Clone)]
+pub(super) enum Loaded {
+    Table(Arc<dyn TableProvider>),
+    View(Arc<LoadedView>),
+}
+
+pub(super) struct LoadedView {
+    name: String,
+    pub definition: Arc<View>,
+    pub query: Query,
+    references: References,
+    datasets: Vec<Loaded>,
+}
+
+impl LoadedView {
+    pub fn source(&self) -> Source<'_> {
+        Source {
+            text: Text {
+                sql: &self.definition.sql,
+                view: Some(&self.name),
+            },
+            family: self.definition.family,
+            default_schema: &self.definition.default_schema,
+            references: &self.references,
+            datasets: &self.datasets,
+        }
+    }
+}
+
+pub(super) struct Loader<'a> {
+    catalog: &'a Catalog,
+    /// By default schema and path.
+    loaded: HashMap<(Vec<String>, Vec<String>), Loaded>,
+    /// The views being loaded, outermost first.
+    chain: Vec<Arc<View>>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(catalog: &'a Catalog) -> Self {
+        Self {
+            catalog,
+            loaded: HashMap::new(),
+            chain: Vec::new(),
+        }
+    }
+
+    pub async fn load(
+        &mut self,
+        context: &Context,
+        text: Text<'_>,
+        tables: &[TableName],
+    ) -> Result<Vec<Loaded>> {
+        let mut datasets = Vec::with_capacity(tables.len());
+        for table in tables {
+            let key = (context.default_schema.clone(), table.path.clone());
+            let has_options = !table.options.is_empty();
+            let dataset = match self.loaded.get(&key) {
+                Some(known) if !has_options => known.clone(),
+                _ => Box::pin(self.look_up(context, text, table)).await?,
+            };
+            if !has_options {
+                self.loaded.insert(key, dataset.clone());
+            }
+            datasets.push(dataset);
+        }
+        Ok(datasets)
+    }
+
+    /// Whether what was loaded includes the view that is now at `path`.
+    pub async fn has_read(&self, context: &Context, path: &[String]) -> bool {
+        let Ok(Dataset::View(present)) = self.catalog.resolve(context, path, &[]).await else {
+            return false;
+        };
+        let leaf = |path: &[String]| path.last().map(|name| names::fold(name));
+        self.loaded.iter().any(|((_, other), dataset)| {
+            matches!(dataset, Loaded::View(view) if view.definition == present)
+                && leaf(other) == leaf(path)
+        })
+    }
+
+    async fn look_up(
+        &mut self,
+        context: &Context,
+        text: Text<'_>,
+        table: &TableName,
+    ) -> Result<Loaded> {
+        let found = self
+            .catalog
+            .resolve(context, &table.path, &table.options)
+            .await;
+        let definition = match found.map_err(|error| text.locate(table.at, error))? {
+            Dataset::Table(provider) => return Ok(Loaded::Table(provider)),
+            Dataset::View(definition) => definition,
+        };
+        let name = names::display_path(&table.path);
+        if self.chain.contains(&definition) {
+            return Err(text.error(
+                ErrorKind::Validation,
+                table.at,
+                format!("View {name} refers to itself"),
+            ));
+        }
+        if self.chain.len() == MAX_VIEW_CHAIN {
+            let message = format!("Views are built on views more than {MAX_VIEW_CHAIN} deep");
+            return Err(text.error(ErrorKind::Validation, table.at, message));
+        }
+        let text = Text {
+            sql: &definition.sql,
+            view: Some(&name),
+        };
+        let (query, references) = parser::query(text, definition.quoting)?;
+        // The user stays the reader, so a view opens no source that is closed to them.
+        let context = Context {
+            default_schema: definition.default_schema.clone(),
+            ..context.clone()
+        };
+        self.chain.push(Arc::clone(&definition));
+        let datasets = self.load(&context, text, &references.tables).await?;
+        self.chain.pop();
+        Ok(Loaded::View(Arc::new(LoadedView {
+            name,
+            definition,
+            query,
+            references,
+            datasets,
+        })))
+    }
+}
