@@ -165,7 +165,7 @@ impl Planned {
         let planner = DefaultPhysicalPlanner::default();
         let root = planner.create_physical_plan(plan, &**state).await?;
         Ok(Self {
-            root: taps::compact_views(root)?,
+            root: taps::charge_windows(taps::compact_views(root)?)?,
             state: Arc::clone(state),
             fallback: None,
         })

@@ -11,7 +11,7 @@ use arrow::array::{ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
 use arrow::datatypes::{ByteViewType, DataType};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::StreamExt;
@@ -50,7 +50,7 @@ impl Tap for Compact {
         "CompactExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream) -> Batches {
+    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
         batches.map(|batch| compact(&batch?)).boxed()
     }
 }

@@ -3,7 +3,7 @@
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::StreamExt;
 use futures::stream::unfold;
 use tokio::sync::watch;
@@ -29,7 +29,7 @@ impl Tap for Hold {
         "HoldExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream) -> Batches {
+    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
         let batches = unfold((batches, self.0.clone()), |(mut batches, mut held)| async {
             // With its sender gone, nobody is left to hold the query.
             let _ = held.wait_for(|held| !held).await;

@@ -6,6 +6,7 @@
 mod compact;
 mod hold;
 mod sieve;
+mod windows;
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use futures::stream::BoxStream;
 pub(super) use self::compact::compact_views;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::sieve::sift_join_inputs;
+pub(super) use self::windows::charge_windows;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -31,7 +33,12 @@ trait Tap: fmt::Debug + Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
     /// Called once for each partition.
-    fn attach(&self, batches: SendableRecordBatchStream) -> Batches;
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        partition: usize,
+        task: &TaskContext,
+    ) -> Batches;
 }
 
 fn tap(input: Plan, tap: impl Tap) -> Plan {
@@ -89,7 +96,8 @@ impl ExecutionPlan for TapExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let batches = self.tap.attach(self.input.execute(partition, context)?);
+        let batches = self.input.execute(partition, Arc::clone(&context))?;
+        let batches = self.tap.attach(batches, partition, &context);
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,

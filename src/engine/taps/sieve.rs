@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type};
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::PhysicalExpr;
@@ -238,7 +238,7 @@ impl Tap for Gather {
         "GatherKeysExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream) -> Batches {
+    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
         let column = self.column;
         let start = (batches, Vec::new(), self.sender.clone());
         let batches = try_unfold(start, move |(mut batches, mut seen, sender)| async move {
@@ -265,7 +265,7 @@ impl Tap for Sieve {
         "SieveExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream) -> Batches {
+    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
         let (column, may_rest, mut keys) = (self.column, self.may_rest, self.keys.clone());
         let sifted = async move {
             let ready = keys.wait_for(Option::is_some).await;
