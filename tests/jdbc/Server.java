@@ -36,10 +36,12 @@ record Server(Process process, Path work, Path home, int port) implements AutoCl
       settings += "tls = { certificate = 'certificate.pem', key = 'key.pem' }";
     }
     Files.writeString(home.resolve("gangway.toml"), settings);
-    finish(gangway(home, "user", "add", GUEST, "--state-dir", "state"));
+    var password = Files.writeString(home.resolve("password"), PASSWORD).toFile();
+    finish(gangway(home, "user", "add", GUEST, "--state-dir", "state").redirectInput(password));
 
     var serve = gangway(home, "serve", "--config", "gangway.toml", "--state-dir", "state");
     serve.environment().put("GANGWAY_USER", ADMIN);
+    serve.environment().put("GANGWAY_PASSWORD", PASSWORD);
     serve.environment().put("TZ", transport.serverZone);
     Process process = serve.redirectError(ProcessBuilder.Redirect.INHERIT).start();
     Runtime.getRuntime().addShutdownHook(new Thread(process::destroy));
@@ -86,7 +88,6 @@ record Server(Process process, Path work, Path home, int port) implements AutoCl
     var builder = new ProcessBuilder(arguments).directory(home.toFile());
     builder.command().add(0, Path.of(System.getenv("SERVER_BIN")).toAbsolutePath().toString());
     builder.environment().keySet().removeIf(name -> name.startsWith("GANGWAY_"));
-    builder.environment().put("GANGWAY_PASSWORD", PASSWORD);
     return builder;
   }
 

@@ -34,6 +34,16 @@ drill_driver() {
   maven_jar "org.apache.drill.exec:drill-jdbc-all:$1"
 }
 
+# Sets $drivers to these jars, or without any, to the drivers that a registry has.
+# shellcheck disable=SC2034 # The caller reads it.
+need_drivers() {
+  drivers=("$@")
+  if (($# == 0)); then
+    drivers[0]=$(drill_driver 1.22.0)
+    drivers[1]=$(drill_driver 1.21.2)
+  fi
+}
+
 # Builds the server with this cargo profile, unless SERVER_BIN names one.
 need_server() {
   SERVER_BIN=${SERVER_BIN:-$(
