@@ -1,0 +1,35 @@
+"""Compares an answer that came through JDBC, as text, with DuckDB's."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+Ours = Sequence[str | None]
+Theirs = Sequence[object]
+
+# Dremio's dialect rounds a quotient of decimals to 6 places or more. DuckDB gives a double.
+TOLERANCE = 1e-6
+
+
+def same_cell(ours: str | None, theirs: object) -> bool:
+    if ours is None or theirs is None:
+        return ours is theirs
+    if isinstance(theirs, float):
+        return math.isclose(float(ours), theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    if isinstance(theirs, int | Decimal):
+        return Decimal(ours) == theirs
+    return ours == str(theirs)
+
+
+def same_row(ours: Ours, theirs: Theirs) -> bool:
+    return len(ours) == len(theirs) and all(map(same_cell, ours, theirs))
+
+
+def difference(ours: Sequence[Ours], theirs: Sequence[Theirs]) -> str | None:
+    """Says where two results first differ. Order counts."""
+    if len(ours) != len(theirs):
+        return f"{len(ours)} rows, where DuckDB has {len(theirs)}"
+    for number, (our_row, their_row) in enumerate(zip(ours, theirs, strict=True), 1):
+        if not same_row(our_row, their_row):
+            return f"row {number} is {our_row}, where DuckDB has {their_row}"
+    return None

@@ -1,0 +1,111 @@
+"""The programs under test: a server through a JDBC driver, and two libraries in this process."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote_plus, unquote_plus
+
+import datafusion
+import duckdb
+from gangway import JAVA_OPTIONS, PASSWORD, USER, Driver, Server
+
+Script = Sequence[str]
+
+
+class Engine(Protocol):
+    def time(self, *scripts: Script) -> list[float]:
+        """Runs the scripts at once, a connection each. Returns every statement's seconds."""
+
+
+class QueryError(Exception):
+    pass
+
+
+class Jdbc:
+    """A running `Client.java`."""
+
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+
+    def rows(self, sql: str) -> list[list[str | None]]:
+        rows = (row.split(",")[1:] for row in self.ask("rows", [sql]))
+        return [[None if cell == "!" else unquote_plus(cell) for cell in row] for row in rows]
+
+    def time(self, *scripts: Script, verb: str = "query", rows: int | None = None) -> list[float]:
+        """Also checks that each call gave `rows` rows, if that is given."""
+        timings = [[int(n) for n in word.split(",")] for word in self.ask(verb, *scripts)]
+        if rows is not None and (counts := {count for count, _ in timings}) != {rows}:
+            raise QueryError(f"{scripts[0][0]} gave {counts} rows, not {rows}")
+        return [nanoseconds / 1e9 for _, nanoseconds in timings]
+
+    def ask(self, verb: str, *scripts: Script) -> list[str]:
+        assert self.process.stdin
+        assert self.process.stdout
+        encoded = (",".join(map(quote_plus, script)) for script in scripts)
+        print(verb, *encoded, file=self.process.stdin, flush=True)
+        status, *words = self.process.stdout.readline().split()
+        if status != "ok":
+            raise QueryError(unquote_plus(" ".join(words)))
+        return words
+
+
+@contextmanager
+def jdbc(driver: Driver, server: Server, schema: str) -> Iterator[Jdbc]:
+    url = driver.url(server.port, schema=schema, quoting_identifiers="'\"'")
+    path = f"{os.environ['BENCH_CLASSES']}:{driver.jar}"
+    command = ["java", *JAVA_OPTIONS, "-cp", path, "Client", url, USER, PASSWORD]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as java:
+        yield Jdbc(java)
+
+
+def clock(run: Callable[[str], object], script: Script) -> list[float]:
+    seconds = []
+    for sql in script:
+        start = time.perf_counter()
+        run(sql)
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+class DuckDb:
+    """Reads the Parquet files in a folder, or with `load`, its own copy of them in memory."""
+
+    def __init__(self, folder: Path, load: bool = False) -> None:
+        self.connection = duckdb.connect()
+        # Dremio's rules, so that the answers can be compared.
+        self.connection.execute("""
+            SET GLOBAL integer_division = true;
+            SET GLOBAL default_null_order = 'nulls_last_on_asc_first_on_desc'
+        """)
+        for file in folder.glob("*.parquet"):
+            table = self.connection.read_parquet(str(file))
+            (table.create if load else table.create_view)(file.stem)
+
+    def rows(self, sql: str) -> list[tuple[object, ...]]:
+        return self.connection.execute(sql).fetchall()
+
+    def time(self, *scripts: Script) -> list[float]:
+        def run(script: Script) -> list[float]:
+            with self.connection.cursor() as cursor:
+                return clock(lambda sql: cursor.execute(sql).to_arrow_table(), script)
+
+        with ThreadPoolExecutor(len(scripts)) as threads:
+            return [seconds for timings in threads.map(run, scripts) for seconds in timings]
+
+
+class DataFusion:
+    def __init__(self, folder: Path) -> None:
+        self.context = datafusion.SessionContext()
+        for file in folder.glob("*.parquet"):
+            self.context.register_parquet(file.stem, file)
+
+    def time(self, *scripts: Script) -> list[float]:
+        (script,) = scripts
+        return clock(lambda sql: self.context.sql(sql).collect(), script)

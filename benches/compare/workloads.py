@@ -1,0 +1,268 @@
+"""What is measured. Each workload starts a server of its own, with default settings."""
+
+import os
+import random
+import re
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median, quantiles
+
+import answers
+import datasets
+from engines import DataFusion, DuckDb, Engine, Jdbc, QueryError, jdbc
+from gangway import PASSWORD, USER, Driver, Server, serve
+from report import Report, duration, table
+
+# Rows a second that each driver's getters reach on ready-made frames, on the 2 cores named in
+# docs/performance.md.
+DRIVER_CEILINGS = {"Dremio": 5e6, "Drill": 3.4e6}
+
+
+@dataclass(frozen=True)
+class Bench:
+    drivers: list[Driver]
+    scale: int
+    quick: bool
+    report: Report
+
+    @property
+    def rounds(self) -> int:
+        return 1 if self.quick else 5
+
+    @contextmanager
+    def gangway(self, folder: Path, driver: Driver | None = None) -> Iterator[tuple[Jdbc, Server]]:
+        """A new server, and a client whose JVM has already run a query."""
+        with (
+            serve({"lake": folder}) as server,
+            jdbc(driver or self.drivers[0], server, "lake") as client,
+        ):
+            client.time(["SELECT 1, 2.5, 'a', DATE '2024-01-01'"] * 20)
+            yield client, server
+
+
+def percentile(seconds: list[float], rank: int) -> float:
+    return quantiles(seconds, n=100)[rank - 1]
+
+
+def megabytes(server: Server, measure: str) -> float:
+    status = Path(f"/proc/{server.pid}/status").read_text(encoding="utf-8")
+    return int(re.findall(rf"{measure}:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def check_answers(
+    bench: Bench, name: str, client: Jdbc, duck: DuckDb, queries: Mapping[str, str]
+) -> list[str]:
+    """Returns the queries whose answers equal DuckDB's."""
+    differences = {}
+    for query, sql in queries.items():
+        try:
+            difference = answers.difference(client.rows(sql), duck.rows(sql))
+        except QueryError as error:
+            difference = str(error)
+        if difference:
+            differences[query] = difference
+            print(f"{name} {query}: {difference}", flush=True)
+    equal = [query for query in queries if query not in differences]
+    others = f"not {', '.join(differences)}" if differences else ""
+    bench.report.add(
+        f"{name}: answers equal to DuckDB's",
+        f"{len(equal)} of {len(queries)}",
+        others,
+        "all",
+        not differences,
+    )
+    bench.report.wrong_answers += len(differences)
+    return equal
+
+
+def race(
+    engines: Mapping[str, Engine], queries: Mapping[str, str], rounds: int
+) -> dict[str, list[float]]:
+    """Each engine's median for each query. They take turns, so that noise falls on all alike."""
+    script = list(queries.values())
+    runs = [{name: engine.time(script) for name, engine in engines.items()} for _ in range(rounds)]
+    return {
+        name: [median(times) for times in zip(*(run[name] for run in runs), strict=True)]
+        for name in engines
+    }
+
+
+def tpch(bench: Bench) -> None:
+    name, report = f"TPC-H SF{bench.scale}", bench.report
+    folder, queries = datasets.tpc("tpch", bench.scale), datasets.queries("tpch")
+    duck, plain = DuckDb(folder), DataFusion(folder)
+    plain.time(list(queries.values()))
+    with bench.gangway(folder) as (client, server):
+        first_run = sum(client.time(list(queries.values())))
+        check_answers(bench, name, client, duck, queries)
+        engines: dict[str, Engine] = {"Gangway": client, "DataFusion": plain, "DuckDB": duck}
+        if not bench.quick:
+            engines["DuckDB's own tables"] = DuckDb(folder, load=True)
+        times = race(engines, queries, bench.rounds)
+        peak = megabytes(server, "VmHWM")
+
+    totals = {engine: sum(seconds) for engine, seconds in times.items()}
+    limits = {"DataFusion": 1.2, "DuckDB": 0.5 if bench.scale == 1 else 1.0}
+    for peer in list(totals)[1:]:
+        report.beside(f"{name}, warm", totals["Gangway"], peer, totals[peer], limits.get(peer))
+    pairs = zip(queries, times["Gangway"], times["DuckDB"], strict=True)
+    worst, ours, theirs = max(pairs, key=lambda pair: pair[1] / pair[2])
+    report.beside(f"{name}, warm, worst query ({worst})", ours, "DuckDB", theirs, 1.5)
+    report.beside(
+        f"{name}, first run after start", first_run, "warm DataFusion", totals["DataFusion"], 1.0
+    )
+    report.add(f"{name}, peak memory", f"{peak:.0f} MB")
+    rows = [
+        [query, *map(duration, row)] for query, *row in zip(queries, *times.values(), strict=True)
+    ]
+    report.details.append(table([name, *times], rows))
+
+
+def tpcds(bench: Bench) -> None:
+    name = f"TPC-DS SF{bench.scale}"
+    folder, queries = datasets.tpc("tpcds", bench.scale), datasets.queries("tpcds")
+    duck = DuckDb(folder)
+    with bench.gangway(folder) as (client, _):
+        equal = {
+            query: queries[query] for query in check_answers(bench, name, client, duck, queries)
+        }
+        times = race({"Gangway": client, "DuckDB": duck}, equal, rounds=1)
+    bench.report.beside(
+        f"{name}, second run of those", sum(times["Gangway"]), "DuckDB", sum(times["DuckDB"]), None
+    )
+
+
+def warm_select_1(client: Jdbc, runs: int) -> list[float]:
+    return client.time(["SELECT 1"] * 2 * runs, rows=1)[runs:]
+
+
+def latency(bench: Bench) -> None:
+    for driver in bench.drivers:
+        with bench.gangway(datasets.mixed(), driver) as (client, _):
+            seconds = warm_select_1(client, 2000 * bench.rounds)
+        work = f"Warm `SELECT 1`, {driver.family}'s driver"
+        bench.report.under(f"{work}, median", median(seconds), 1e-3)
+        if driver.family == "Drill":
+            share = sum(second >= 0.05 for second in seconds) / len(seconds)
+            bench.report.add(f"{work}, share that meets its 50 ms poll", f"{share:.2%}")
+
+
+def lookups(bench: Bench) -> None:
+    folder = datasets.mixed()
+    keys = random.Random(0).sample(range(datasets.LOOKUP_ROWS), 1000 * bench.rounds)
+    script = [f"SELECT customer, price FROM small WHERE id = {key}" for key in keys]
+    warm = len(script) // 2
+    with bench.gangway(folder) as (client, _):
+        ours = median(client.time(script, rows=1)[warm:])
+    work = "Lookup in 10,000 rows, text never repeated, median"
+    plain = median(DataFusion(folder).time(script[:500]))
+    bench.report.beside(work, ours, "DataFusion", plain, 1.0)
+    bench.report.beside(work, ours, "DuckDB", median(DuckDb(folder).time(script[:500])), None)
+
+
+def stream(bench: Bench) -> None:
+    for driver in bench.drivers:
+        with bench.gangway(datasets.mixed(), driver) as (client, _):
+            reads = ["SELECT * FROM large"] * (1 + bench.rounds)
+            rate = datasets.MIXED_ROWS / median(client.time(reads, rows=datasets.MIXED_ROWS)[1:])
+        ceiling = DRIVER_CEILINGS[driver.family]
+        bench.report.add(
+            f"5 million rows, {driver.family}'s driver",
+            f"{rate / 1e6:.1f} million a second",
+            f"{rate / ceiling:.0%} of the driver's ceiling",
+            "90%",
+            rate >= 0.9 * ceiling,
+        )
+
+
+def catalog(bench: Bench) -> None:
+    schemas, report = range(datasets.CATALOG_SCHEMAS), bench.report
+    tables = len(schemas) * datasets.TABLES_PER_SCHEMA
+    with bench.gangway(datasets.catalog()) as (client, _):
+        first = client.time(["lake.team0"] * 200, verb="tables")
+        listings = client.time(["lake%"] * 20, verb="tables", rows=tables)
+        columns = client.time(
+            [f"lake.team{n}/report{n}x1" for n in schemas], verb="columns", rows=7
+        )
+        probes = client.time(
+            [f"SELECT * FROM team{n}.report{n}x2 WHERE 1=0" for n in schemas], rows=0
+        )
+    report.under("10,000 tables: `getTables`, median", median(listings), 0.1)
+    report.add("10,000 tables: `getTables` on one schema of 100, median", duration(median(first)))
+    report.under("10,000 tables: `getColumns` on one not yet read, median", median(columns), 5e-3)
+    report.add("10,000 tables: `WHERE 1=0` on one not yet read, median", duration(median(probes)))
+
+
+def dashboard_refresh(pick: random.Random) -> list[str]:
+    year, discount = pick.randint(1992, 1997), pick.randint(0, 9)
+    start = f"DATE '{year}-{pick.randint(1, 12):02}-{pick.randint(1, 28):02}'"
+    shipped = f"l_shipdate BETWEEN {start} AND DATE '{year + 1}-12-31'"
+    rows = f"lineitem WHERE {shipped} AND l_discount >= 0.0{discount}"
+    groups = ("l_returnflag", "l_linestatus", "l_shipmode", "l_shipinstruct", "l_linenumber")
+    measures = ("SUM(l_extendedprice)", "COUNT(*), AVG(l_quantity)")
+    return [f"SELECT {g}, {m} FROM {rows} GROUP BY {g}" for g in groups for m in measures]
+
+
+def dashboard(bench: Bench) -> None:
+    folder, pick = datasets.tpc("tpch", 1), random.Random(0)
+    warm_up, *users = (dashboard_refresh(pick) for _ in range(21))
+
+    def p95(engine: Engine) -> float:
+        engine.time(warm_up * 2)
+        engine.time(*[["SELECT 1"]] * len(users))
+        return percentile(engine.time(*users), 95)
+
+    with bench.gangway(folder) as (client, _):
+        ours = p95(client)
+    bench.report.beside(
+        "20 users, 10 filtered aggregates each, p95", ours, "DuckDB", p95(DuckDb(folder)), 0.5
+    )
+
+
+def under_load(bench: Bench) -> None:
+    heavy = [list(datasets.queries("tpch").values())] * len(os.sched_getaffinity(0))
+    with (
+        bench.gangway(datasets.tpc("tpch", 1)) as (client, server),
+        jdbc(bench.drivers[0], server, "lake") as loader,
+        ThreadPoolExecutor() as threads,
+    ):
+        warm_select_1(client, 2000)
+        loader.time(*[["SELECT 1"]] * len(heavy))
+        load, seconds = threads.submit(loader.time, *heavy), []
+        while not load.done():
+            time.sleep(0.005)
+            seconds += client.time(["SELECT 1"])
+        load.result()
+    bench.report.under(
+        "`SELECT 1` while TPC-H fills every core, p99", percentile(seconds, 99), 0.01
+    )
+
+
+def startup(bench: Bench) -> None:
+    folder, seconds, idle = datasets.mixed(), [], []
+    for _ in range(bench.rounds):
+        start = time.perf_counter()
+        with serve({"lake": folder}) as server:
+            shell = [
+                os.environ["SERVER_BIN"],
+                "sql",
+                f"--port={server.port}",
+                f"--user={USER}",
+                "-c",
+                "SELECT 1",
+            ]
+            subprocess.run(
+                shell, env={"GANGWAY_PASSWORD": PASSWORD}, check=True, capture_output=True
+            )
+            seconds.append(time.perf_counter() - start)
+            time.sleep(1)
+            idle.append(megabytes(server, "VmRSS"))
+    bench.report.under("Start to first answer, in `gangway sql`", median(seconds), 0.1)
+    bench.report.add(
+        "Idle memory, 1 s later", f"{median(idle):.0f} MB", "", "under 50 MB", median(idle) < 50
+    )
