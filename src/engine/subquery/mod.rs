@@ -44,8 +44,15 @@ pub(super) fn unnest(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// A LATERAL subquery is the right side of a join, and its host is the left.
 fn unnest_lateral(node: LogicalPlan, names: &Names) -> Result<Transformed<LogicalPlan>> {
     let join = match &node {
-        LogicalPlan::Subquery(lateral) => {
-            return Ok(Transformed::yes(LogicalPlan::clone(&lateral.subquery)));
+        LogicalPlan::SubqueryAlias(_) => {
+            return node.map_children(|input| {
+                Ok(match input {
+                    LogicalPlan::Subquery(lateral) => {
+                        Transformed::yes(Arc::unwrap_or_clone(lateral.subquery))
+                    }
+                    other => Transformed::no(other),
+                })
+            });
         }
         LogicalPlan::Join(join)
             if !lift::references(&join.right, join.left.schema()).is_empty() =>
