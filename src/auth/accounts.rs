@@ -226,3 +226,9 @@ pub(super) fn verify(password: &str, hash: &str) -> bool {
             .is_ok()
     })
 }
+
+/// Fails, and takes as long as [`verify`].
+pub(super) fn verify_nobody() -> bool {
+    let _ = std::hint::black_box(hash("any password"));
+    false
+}

@@ -1,22 +1,28 @@
 //! Accounts, and the check of a user's password.
 
 mod accounts;
+mod throttle;
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::accounts::{AccountError, Accounts, FIRST_ADMIN};
+use self::throttle::Throttle;
 use crate::names;
 use crate::session::User;
 
 /// Each Argon2 run takes 19 MiB and a core for some milliseconds.
 const CONCURRENT_HASHES: usize = 2;
+/// In units of the run's own time. A flood of wrong logins gets half a core.
+const REST_AFTER_FAILURE: u32 = 3;
 
 /// A login that passed. It lasts as long as the password that was given.
 pub struct Pass {
@@ -40,6 +46,7 @@ pub struct Authenticator {
     verified: Cache<blake3::Hash, ()>,
     /// The parent of each account's passes, by its stored hash.
     issued: Mutex<HashMap<String, CancellationToken>>,
+    throttle: Throttle,
     digest_key: [u8; 32],
     hashing: Arc<Semaphore>,
 }
@@ -55,6 +62,7 @@ impl Authenticator {
             given_admin: None,
             verified: Cache::new(10_000),
             issued: Mutex::default(),
+            throttle: Throttle::new(),
             digest_key: rand::random(),
             hashing: Arc::new(Semaphore::new(CONCURRENT_HASHES)),
         };
@@ -71,7 +79,20 @@ impl Authenticator {
 
     /// An unknown user and a wrong password give the same answer, in about the
     /// same time.
-    pub async fn log_in(&self, name: &str, password: &str) -> Result<Option<Pass>, AccountError> {
+    pub async fn log_in(
+        &self,
+        address: IpAddr,
+        name: &str,
+        password: &str,
+    ) -> Result<Option<Pass>, AccountError> {
+        let attempt = self.throttle.attempt(address, name).await;
+        Ok(self
+            .check(name, password)
+            .await?
+            .inspect(|_| attempt.pass()))
+    }
+
+    async fn check(&self, name: &str, password: &str) -> Result<Option<Pass>, AccountError> {
         let stored = match &self.given_admin {
             Some((admin, digest)) if names::same(&admin.name, name) => {
                 // Digests compare in constant time.
@@ -86,8 +107,7 @@ impl Authenticator {
             _ => self.accounts.find(name)?,
         };
         let Some((user, account)) = stored else {
-            self.run_argon2(|| accounts::hash("as slow as a real check").is_ok())
-                .await;
+            self.run_argon2(accounts::verify_nobody).await;
             return Ok(None);
         };
         let digest = self.digest(&account.hash, password);
@@ -145,9 +165,15 @@ impl Authenticator {
 
     async fn run_argon2(&self, check: impl FnOnce() -> bool + Send + 'static) -> bool {
         let turn = Arc::clone(&self.hashing).acquire_owned().await;
-        let checked = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            check()
+        let (verdict, checked) = oneshot::channel();
+        tokio::task::spawn_blocking(move || {
+            let began = Instant::now();
+            let passed = check();
+            let _ = verdict.send(passed);
+            if !passed {
+                std::thread::sleep(began.elapsed() * REST_AFTER_FAILURE);
+            }
+            drop(turn);
         });
         checked.await.unwrap_or(false)
     }
@@ -156,6 +182,27 @@ impl Authenticator {
 /// The name and password of the admin that the first start made, for as long
 /// as that password stands.
 pub fn first_admin_login(state_dir: &Path) -> Option<(String, String)> {
-    let password = std::fs::read_to_string(Accounts::new(state_dir).first_password_file()).ok()?;
-    Some((FIRST_ADMIN.to_owned(), password.trim_end().to_owned()))
+    let password = read_password(&Accounts::new(state_dir).first_password_file()).ok()?;
+    Some((FIRST_ADMIN.to_owned(), password))
+}
+
+/// `GANGWAY_PASSWORD`, or else what is in the file that `GANGWAY_PASSWORD_FILE` names.
+pub fn password_from_environment() -> Result<Option<String>, AccountError> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    match (
+        variable("GANGWAY_PASSWORD"),
+        variable("GANGWAY_PASSWORD_FILE"),
+    ) {
+        (None, Some(file)) => read_password(file.as_ref()).map(Some),
+        (password, _) => Ok(password),
+    }
+}
+
+fn read_password(file: &Path) -> Result<String, AccountError> {
+    let text = std::fs::read_to_string(file)
+        .map_err(|error| AccountError::File(error, file.to_owned()))?;
+    let password = text.lines().next().filter(|line| !line.is_empty());
+    password
+        .map(str::to_owned)
+        .ok_or(AccountError::EmptyPassword)
 }

@@ -4,16 +4,19 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Failure;
-use crate::auth::{Accounts, Authenticator, FIRST_ADMIN};
+use crate::auth::{self, Accounts, Authenticator, FIRST_ADMIN};
+use crate::catalog::Catalog;
 use crate::config::{self, Config, Overrides};
 use crate::server::{Listeners, UserServer};
+use crate::state;
+use crate::telemetry::{self, LogLevel};
 use crate::work::Runtimes;
-use crate::{state, telemetry};
 
 #[derive(clap::Args)]
 #[command(
@@ -58,7 +61,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         source: sources,
         init,
     } = args;
-    let config = Config::load(Overrides {
+    let flags = Overrides {
         file,
         bind,
         port,
@@ -67,8 +70,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
         state_dir,
         init,
         sources,
-    })?;
-    telemetry::start_logging(&config.log)?;
+    };
+    let config = Config::load(flags.clone())?;
+    let log_level = telemetry::start_logging(&config.log)?;
     allow_many_sockets();
 
     let mut sockets = tokio::runtime::Builder::new_multi_thread();
@@ -78,13 +82,13 @@ pub fn run(args: Args) -> Result<(), Failure> {
         .enable_all()
         .build()?;
     let runtimes = Runtimes::start(config.query.threads.get())?;
-    let served = sockets.block_on(serve(config, &runtimes));
+    let served = sockets.block_on(serve(config, Reloader { flags, log_level }, &runtimes));
     runtimes.abandon();
     sockets.shutdown_background();
     served
 }
 
-async fn serve(config: Config, runtimes: &Runtimes) -> Result<(), Failure> {
+async fn serve(config: Config, reloader: Reloader, runtimes: &Runtimes) -> Result<(), Failure> {
     let (mut terminate, mut interrupt) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -106,6 +110,7 @@ async fn serve(config: Config, runtimes: &Runtimes) -> Result<(), Failure> {
     let ready_line = format!("gangway ready {listeners}");
     let authenticator = authenticator(&config)?;
     let server = UserServer::new(config, listeners, authenticator, runtimes)?;
+    tokio::spawn(reloader.run(signal(SignalKind::hangup())?, server.catalog()));
     tokio::select! {
         ran = server.run_init_script() => ran?,
         () = signalled() => return Ok(()),
@@ -118,10 +123,35 @@ async fn serve(config: Config, runtimes: &Runtimes) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Applies the settings that can change under a running server.
+struct Reloader {
+    flags: Overrides,
+    log_level: LogLevel,
+}
+
+impl Reloader {
+    async fn run(self, mut hangups: Signal, catalog: Arc<Catalog>) {
+        while hangups.recv().await.is_some() {
+            match tokio::task::block_in_place(|| self.reload(&catalog)) {
+                Ok(()) => tracing::info!("reloaded the sources and the log level"),
+                Err(error) => tracing::error!("cannot reload the settings: {error}"),
+            }
+        }
+    }
+
+    fn reload(&self, catalog: &Catalog) -> Result<(), Failure> {
+        let config = Config::load(self.flags.clone())?;
+        self.log_level.set(&config.log)?;
+        Ok(catalog.set_sources(&config.sources)?)
+    }
+}
+
 fn authenticator(config: &Config) -> Result<Authenticator, Failure> {
     let accounts = Accounts::new(&config.state_dir);
-    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let (user, password) = (variable("GANGWAY_USER"), variable("GANGWAY_PASSWORD"));
+    let user = env::var("GANGWAY_USER")
+        .ok()
+        .filter(|user| !user.is_empty());
+    let password = auth::password_from_environment()?;
     let given_admin = match (&user, &password) {
         (Some(_), None) => {
             return Err("GANGWAY_USER is set, so GANGWAY_PASSWORD is needed too".into());

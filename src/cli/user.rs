@@ -1,11 +1,9 @@
 //! `gangway user`: accounts. A running server sees each change.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 
-use super::Failure;
+use super::{Failure, StateArgs};
 use crate::auth::Accounts;
-use crate::config::{Config, Overrides};
 
 #[derive(clap::Args)]
 #[command(
@@ -14,12 +12,8 @@ use crate::config::{Config, Overrides};
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// The server's TOML file of settings
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The server's state folder
-    #[arg(long, global = true, value_name = "DIR")]
-    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    state: StateArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -40,12 +34,7 @@ enum Action {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let config = Config::load(Overrides {
-        file: args.config,
-        state_dir: args.state_dir,
-        ..Overrides::default()
-    })?;
-    let accounts = Accounts::new(&config.state_dir);
+    let accounts = Accounts::new(&args.state.folder()?);
     match args.action {
         Action::Add { name, admin } => accounts.add(&name, &new_password()?, admin)?,
         Action::Passwd { name } => accounts.set_password(&name, &new_password()?)?,

@@ -33,11 +33,12 @@ pub struct Overrides {
 
 const FILE_VARIABLE: &str = "GANGWAY_CONFIG";
 const SOURCES_VARIABLE: &str = "GANGWAY_SOURCE";
-const NOT_SETTINGS: [&str; 4] = [
+const NOT_SETTINGS: [&str; 5] = [
     FILE_VARIABLE,
     SOURCES_VARIABLE,
     "GANGWAY_USER",
     "GANGWAY_PASSWORD",
+    "GANGWAY_PASSWORD_FILE",
 ];
 
 impl Config {

@@ -75,7 +75,8 @@ pub enum Role {
 #[serde(default, deny_unknown_fields)]
 pub struct RpcConfig {
     pub io_threads: NonZeroUsize,
-    pub max_connections: usize,
+    pub max_connections: NonZeroUsize,
+    pub max_connections_per_user: Option<NonZeroUsize>,
     #[serde(with = "humantime_serde")]
     pub handshake_timeout: Duration,
     /// Zero turns it off.
@@ -85,11 +86,18 @@ pub struct RpcConfig {
     pub memory_maximum: ByteSize,
 }
 
+impl RpcConfig {
+    pub fn connections_per_user(&self) -> usize {
+        per_user(self.max_connections_per_user, self.max_connections)
+    }
+}
+
 impl Default for RpcConfig {
     fn default() -> Self {
         Self {
             io_threads: at_least_one(cores() / 4),
-            max_connections: 20_000,
+            max_connections: at_least_one(20_000),
+            max_connections_per_user: None,
             handshake_timeout: Duration::from_secs(10),
             // Twice the interval at which Dremio's driver pings.
             idle_timeout: Duration::from_secs(300),
@@ -106,7 +114,25 @@ pub struct QueryConfig {
     /// Half of the machine's or the container's memory when absent.
     pub memory_limit: Option<ByteSize>,
     pub max_running: NonZeroUsize,
+    pub max_running_per_user: Option<NonZeroUsize>,
     pub max_live: NonZeroUsize,
+    pub max_live_per_user: Option<NonZeroUsize>,
+    /// Zero turns it off.
+    #[serde(with = "humantime_serde")]
+    pub max_time: Duration,
+    /// Zero turns it off.
+    #[serde(with = "humantime_serde")]
+    pub max_queue_time: Duration,
+}
+
+impl QueryConfig {
+    pub fn running_per_user(&self) -> usize {
+        per_user(self.max_running_per_user, self.max_running)
+    }
+
+    pub fn live_per_user(&self) -> usize {
+        per_user(self.max_live_per_user, self.max_live)
+    }
 }
 
 impl Default for QueryConfig {
@@ -115,7 +141,11 @@ impl Default for QueryConfig {
             threads: at_least_one(cores()),
             memory_limit: None,
             max_running: at_least_one((cores() * 4).max(16)),
+            max_running_per_user: None,
             max_live: at_least_one(1000),
+            max_live_per_user: None,
+            max_time: Duration::ZERO,
+            max_queue_time: Duration::from_secs(600),
         }
     }
 }
@@ -162,6 +192,12 @@ pub fn default_state_dir() -> PathBuf {
 /// A size as this machine counts memory.
 pub fn bytes(size: ByteSize) -> usize {
     usize::try_from(size.as_u64()).unwrap_or(usize::MAX)
+}
+
+/// By default one user may have most of a limit, since a BI server is often one
+/// user, but not all of it.
+fn per_user(given: Option<NonZeroUsize>, total: NonZeroUsize) -> usize {
+    given.map_or(total.get() - total.get() / 4, NonZeroUsize::get)
 }
 
 fn at_least_one(count: usize) -> NonZeroUsize {

@@ -21,7 +21,7 @@ use super::handshake::{self, Refusal, Welcome};
 use super::ingestor::{Exchange, Pending, WorkIngestor};
 use super::outbox::{Outbox, Ticket};
 use super::proto::{RpcMode, RpcType, UserToBitHandshake};
-use super::roster::Roster;
+use super::roster::{Listed, Roster};
 use crate::auth::Authenticator;
 use crate::config::Identity;
 use crate::error::ErrorKind;
@@ -105,21 +105,22 @@ impl Port {
     async fn converse(&self, mut frames: Frames, outbox: &Arc<Outbox>, arrival: &Arrival) -> Close {
         let greeting = timeout_at(
             arrival.handshake_by,
-            Box::pin(self.greet(&mut frames, outbox)),
+            Box::pin(self.greet(&mut frames, outbox, arrival)),
         );
-        let Welcome {
-            peer,
-            context,
-            pass,
-        } = match self.closing.run_until_cancelled(greeting).await {
+        let (
+            Welcome {
+                peer,
+                context,
+                pass,
+            },
+            _listed,
+        ) = match self.closing.run_until_cancelled(greeting).await {
             Some(Ok(Ok(welcome))) => welcome,
             Some(Ok(Err(close))) => return close,
             Some(Err(_)) => return Close::NoHandshake,
             None => return Close::Shutdown,
         };
         frames.decoder_mut().set_limit(MAX_REQUEST);
-        let peer = Arc::new(peer);
-        let _listed = self.roster.list(arrival, &context.user, &peer);
         let idle_timeout =
             Some(self.idle_timeout).filter(|timeout| peer.pings && !timeout.is_zero());
         let ingestor =
@@ -156,7 +157,12 @@ impl Port {
         }
     }
 
-    async fn greet(&self, frames: &mut Frames, outbox: &Outbox) -> Result<Welcome, Close> {
+    async fn greet(
+        &self,
+        frames: &mut Frames,
+        outbox: &Outbox,
+        arrival: &Arrival,
+    ) -> Result<(Welcome, Listed<'_>), Close> {
         let not_a_handshake = || FrameError::Malformed("the first frame is not a handshake");
         let (header, hello) = match frames.next().await.ok_or(Close::ByClient)?? {
             Inbound::Frame(frame, _) => (
@@ -169,14 +175,25 @@ impl Port {
             return Err(not_a_handshake().into());
         }
         let verdict = match &hello {
-            Some(hello) => handshake::check(hello, &self.authenticator).await,
+            Some(hello) => handshake::check(hello, arrival.address.ip(), &self.authenticator).await,
             None => Err(Refusal::because(
                 "The handshake is over 16 KiB, or the server has no memory for it",
             )),
         };
+        let verdict = verdict.and_then(|welcome| {
+            let listed = self
+                .roster
+                .list(arrival, &welcome.context.user, &welcome.peer);
+            Ok((
+                welcome,
+                listed.ok_or(Refusal::because(
+                    "This user has rpc.max_connections_per_user connections open",
+                ))?,
+            ))
+        });
         let reply = handshake::reply(
             &self.identity,
-            verdict.as_ref().map(|welcome| welcome.peer.format),
+            verdict.as_ref().map(|(welcome, _)| welcome.peer.format),
         );
         let reply = Frame::new(
             Header::new(RpcMode::Response, header.id, RpcType::Handshake),
@@ -184,7 +201,7 @@ impl Port {
         );
         outbox.send_urgent(outbox.small(reply, None));
         match &verdict {
-            Ok(Welcome { peer, context, .. }) => {
+            Ok((Welcome { peer, context, .. }, _)) => {
                 tracing::info!(user = context.user.name, client = peer.name, "logged in")
             }
             // The name stays out: it is often a password typed in the wrong box.

@@ -3,6 +3,9 @@
 //! The batch format, the dialect and the driver's quirks are three separate
 //! signals: Dremio's old ODBC driver pairs Drill's format with Dremio's SQL.
 
+use std::net::IpAddr;
+use std::sync::Arc;
+
 use arrow::array::timezone::Tz;
 use uuid::Uuid;
 
@@ -66,7 +69,7 @@ pub(super) struct Peer {
 }
 
 pub(super) struct Welcome {
-    pub peer: Peer,
+    pub peer: Arc<Peer>,
     pub context: Context,
     pub pass: Pass,
 }
@@ -89,6 +92,7 @@ impl Refusal {
 
 pub(super) async fn check(
     hello: &UserToBitHandshake,
+    address: IpAddr,
     authenticator: &Authenticator,
 ) -> Result<Welcome, Refusal> {
     if hello.rpc_version() != RPC_VERSION {
@@ -104,7 +108,7 @@ pub(super) async fn check(
         reason,
     };
     let pass = authenticator
-        .log_in(user_name(hello), password)
+        .log_in(address, user_name(hello), password)
         .await
         .map_err(|error| {
             tracing::error!("cannot check a login: {error}");
@@ -118,13 +122,13 @@ pub(super) async fn check(
     }
     let (peer, context) = settings(hello, Context::new(pass.user.clone()))?;
     Ok(Welcome {
-        peer,
+        peer: Arc::new(peer),
         context,
         pass,
     })
 }
 
-pub(super) fn user_name(hello: &UserToBitHandshake) -> &str {
+fn user_name(hello: &UserToBitHandshake) -> &str {
     hello
         .credentials
         .as_ref()

@@ -1,4 +1,4 @@
-//! `sys.connections`: who is logged in.
+//! Who is logged in, which `sys.connections` shows.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -18,8 +18,11 @@ use crate::catalog::rows::batch_of;
 use crate::error::Result;
 use crate::session::{Context, User};
 
-#[derive(Default)]
-pub struct Roster(Mutex<BTreeMap<u64, Entry>>);
+pub struct Roster {
+    per_user: usize,
+    /// By user, then by connection id.
+    entries: Mutex<BTreeMap<String, BTreeMap<u64, Entry>>>,
+}
 
 #[derive(Clone)]
 struct Entry {
@@ -32,36 +35,62 @@ struct Entry {
 }
 
 /// Takes its connection off the roster on drop.
-pub(super) struct Listed<'a>(&'a Roster, u64);
+pub(super) struct Listed<'a> {
+    roster: &'a Roster,
+    user: String,
+    id: u64,
+}
 
 impl Roster {
-    pub(super) fn list(&self, arrival: &Arrival, user: &User, peer: &Arc<Peer>) -> Listed<'_> {
+    pub fn new(per_user: usize) -> Self {
+        Self {
+            per_user,
+            entries: Mutex::default(),
+        }
+    }
+
+    /// `None` if the user has as many connections as they may.
+    pub(super) fn list(
+        &self,
+        arrival: &Arrival,
+        user: &User,
+        peer: &Arc<Peer>,
+    ) -> Option<Listed<'_>> {
         let &Arrival {
             id,
             address,
             is_tls,
             ..
         } = arrival;
-        let (user, peer) = (user.name.clone(), Arc::clone(peer));
-        let since_millis = Utc::now().timestamp_millis();
-        self.0.lock().insert(
-            id,
-            Entry {
+        let mut entries = self.entries.lock();
+        let own = entries.entry(user.name.clone()).or_default();
+        (own.len() < self.per_user).then(|| {
+            let since_millis = Utc::now().timestamp_millis();
+            own.insert(
                 id,
-                user,
-                address,
-                is_tls,
-                peer,
-                since_millis,
-            },
-        );
-        Listed(self, id)
+                Entry {
+                    id,
+                    user: user.name.clone(),
+                    address,
+                    is_tls,
+                    peer: Arc::clone(peer),
+                    since_millis,
+                },
+            );
+            Listed {
+                roster: self,
+                user: user.name.clone(),
+                id,
+            }
+        })
     }
 }
 
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+        if let Some(own) = self.roster.entries.lock().get_mut(&self.user) {
+            own.remove(&self.id);
+        }
     }
 }
 
@@ -72,7 +101,14 @@ impl SystemTable for Roster {
 
     fn rows(&self, context: &Context) -> Result<RecordBatch> {
         let is_visible = |entry: &&Entry| context.user.oversees(&entry.user);
-        let entries: Vec<_> = self.0.lock().values().filter(is_visible).cloned().collect();
+        let entries: Vec<_> = self
+            .entries
+            .lock()
+            .values()
+            .flat_map(BTreeMap::values)
+            .filter(is_visible)
+            .cloned()
+            .collect();
         let columns = [
             ("connection_id", Int64),
             ("user_name", Utf8),

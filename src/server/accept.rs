@@ -30,7 +30,7 @@ impl Acceptor {
         let this = Arc::new(self);
         for id in 1.. {
             match listener.accept().await {
-                Ok((_, address)) if this.connections.len() >= this.limits.max_connections => {
+                Ok((_, address)) if this.connections.len() >= this.limits.max_connections.get() => {
                     tracing::warn!(%address, "turned away: rpc.max_connections are open");
                 }
                 Ok((socket, address)) => {

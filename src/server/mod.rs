@@ -32,8 +32,8 @@ use crate::work::{CommandPool, ForemenWorkManager, Runtimes, UserWorker};
 
 /// How long after the grace period clients get to read why their queries failed.
 const LAST_WORDS: Duration = Duration::from_secs(6);
-/// How soon a removed user's connections end.
-const ACCOUNTS_CHECK: Duration = Duration::from_secs(1);
+/// How soon a removed user's connections, and a query past its time, are ended.
+const PATROL_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -73,6 +73,7 @@ pub struct UserServer {
     /// Absent on a node that is no coordinator.
     listener: Option<TcpListener>,
     acceptor: Acceptor,
+    catalog: Arc<Catalog>,
     foremen: Arc<ForemenWorkManager>,
     endpoint: Arc<Endpoint>,
 }
@@ -97,8 +98,8 @@ impl UserServer {
             &config.state_dir.join("spill"),
         )?);
         let catalog = Arc::new(Catalog::open(&config.sources, &config.state_dir)?);
-        let foremen = ForemenWorkManager::new(config.query.max_live.get());
-        let pool = CommandPool::new(runtimes, config.query.max_running.get());
+        let foremen = ForemenWorkManager::new(config.query.clone());
+        let pool = CommandPool::new(runtimes, &config.query);
         let port = Arc::new(Port {
             worker: UserWorker::new(
                 Arc::clone(&catalog),
@@ -111,7 +112,7 @@ impl UserServer {
                 config::bytes(config.rpc.memory_reservation),
                 config::bytes(config.rpc.memory_maximum),
             ),
-            roster: Arc::new(Roster::default()),
+            roster: Arc::new(Roster::new(config.rpc.connections_per_user())),
             identity: config.identity.clone(),
             idle_timeout: config.rpc.idle_timeout,
             closing: CancellationToken::new(),
@@ -144,6 +145,7 @@ impl UserServer {
             config,
             listener: listeners.user.map(|user| user.socket),
             acceptor,
+            catalog,
             foremen,
             endpoint,
         })
@@ -161,6 +163,10 @@ impl UserServer {
         }
     }
 
+    pub fn catalog(&self) -> Arc<Catalog> {
+        Arc::clone(&self.catalog)
+    }
+
     pub fn start(self) -> Running {
         let Self {
             config,
@@ -168,9 +174,13 @@ impl UserServer {
             acceptor,
             foremen,
             endpoint,
+            ..
         } = self;
         let (port, connections) = (Arc::clone(&acceptor.port), acceptor.connections.clone());
-        tokio::spawn(watch_accounts(Arc::clone(&port.authenticator)));
+        tokio::spawn(patrol(
+            Arc::clone(&port.authenticator),
+            Arc::clone(&foremen),
+        ));
         let accepting =
             listener.map(|listener| AbortOnDropHandle::new(tokio::spawn(acceptor.run(listener))));
         endpoint.set_ready(true);
@@ -218,9 +228,10 @@ impl Running {
     }
 }
 
-async fn watch_accounts(authenticator: Arc<Authenticator>) {
+async fn patrol(authenticator: Arc<Authenticator>, foremen: Arc<ForemenWorkManager>) {
     loop {
-        tokio::time::sleep(ACCOUNTS_CHECK).await;
+        tokio::time::sleep(PATROL_EVERY).await;
+        foremen.enforce_time_limits();
         // Logins report an unreadable file. It revokes nobody.
         let _ = authenticator.revoke_lapsed();
     }

@@ -4,33 +4,53 @@ mod endpoint;
 
 use std::io::{self, IsTerminal};
 
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{EnvFilter, Registry, fmt, reload};
 
 pub use self::endpoint::{Endpoint, READY_PATH};
 use crate::config::{ConfigError, LogConfig, LogFormat};
 
-/// Text from clients is logged only in fields, which both formats escape.
-pub fn start_logging(config: &LogConfig) -> Result<(), ConfigError> {
+/// Changes the level of the process's logs.
+pub struct LogLevel(reload::Handle<EnvFilter, Registry>);
+
+impl LogLevel {
+    pub fn set(&self, config: &LogConfig) -> Result<(), ConfigError> {
+        self.0
+            .reload(filter(config)?)
+            .expect("the subscriber lives as long as the process");
+        Ok(())
+    }
+}
+
+fn filter(config: &LogConfig) -> Result<EnvFilter, ConfigError> {
     let filter = EnvFilter::builder().parse(&config.level);
-    let filter = filter.map_err(|error| ConfigError::Invalid(format!("log.level: {error}")))?;
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
+    filter.map_err(|error| ConfigError::Invalid(format!("log.level: {error}")))
+}
+
+/// Text from clients is logged only in fields, which both formats escape.
+pub fn start_logging(config: &LogConfig) -> Result<LogLevel, ConfigError> {
+    let (filter, level) = reload::Layer::new(filter(config)?);
+    let lines = fmt::layer()
         .with_writer(io::stderr)
         .log_internal_errors(false);
-    match config.format {
-        LogFormat::Text => logs
+    let lines = match config.format {
+        LogFormat::Text => lines
             .with_target(false)
             .with_ansi(io::stderr().is_terminal())
-            .init(),
-        LogFormat::Json => logs
+            .boxed(),
+        LogFormat::Json => lines
             .json()
             .flatten_event(true)
             .with_current_span(false)
-            .init(),
-    }
+            .boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(filter)
+        .with(lines)
+        .init();
     std::panic::set_hook(Box::new(|panic| {
         let location = panic.location().map(ToString::to_string);
         tracing::error!(location, cause = panic.payload_as_str(), "panicked");
     }));
-    Ok(())
+    Ok(LogLevel(level))
 }

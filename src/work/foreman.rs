@@ -81,7 +81,7 @@ impl<E: Encoder> Foreman<E> {
     async fn attempt(self, job: Arc<Job>) -> Result<Last<E>> {
         let worker = Arc::clone(&self.worker);
         let statement = {
-            let _permit = worker.pool.planning.enter(job.rank).await;
+            let _permit = worker.pool.planning.enter(&job.rank).await;
             job.enter(Phase::Planning);
             let Request {
                 context,

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Request;
-use super::pool::Rank;
+use super::lane::Rank;
 use crate::error::{Error, ErrorKind, Result};
 
 /// How much of a statement's text `sys.jobs` keeps.
@@ -106,7 +106,7 @@ impl Job {
             user: request.context.user.name.clone(),
             sql: request.sql[..request.sql.floor_char_boundary(KEPT_SQL_BYTES)].to_owned(),
             submitted: SystemTime::now(),
-            rank: Rank::new(request.priority, arrival),
+            rank: Rank::new(request.priority, arrival, &request.context.user.name),
             paused: watch::Sender::new(request.context.options.start_paused()),
             progress: Mutex::new(Progress {
                 phase: Phase::Queued,

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
@@ -10,7 +11,8 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::Request;
-use super::job::{Job, Outcome};
+use super::job::{Job, Outcome, Phase};
+use crate::config::QueryConfig;
 use crate::error::{Error, ErrorKind, Result};
 use crate::session::User;
 use crate::sql::JobAction;
@@ -18,7 +20,7 @@ use crate::sql::JobAction;
 const HISTORY: usize = 1000;
 
 pub struct ForemenWorkManager {
-    max_live: usize,
+    limits: QueryConfig,
     arrivals: AtomicU64,
     jobs: Mutex<Jobs>,
     foremen: TaskTracker,
@@ -27,6 +29,7 @@ pub struct ForemenWorkManager {
 #[derive(Default)]
 struct Jobs {
     live: HashMap<Uuid, Arc<Job>>,
+    live_by_user: HashMap<String, usize>,
     ended: VecDeque<Arc<Job>>,
 }
 
@@ -35,9 +38,9 @@ pub(super) fn shutting_down() -> Error {
 }
 
 impl ForemenWorkManager {
-    pub fn new(max_live: usize) -> Arc<Self> {
+    pub fn new(limits: QueryConfig) -> Arc<Self> {
         Arc::new(Self {
-            max_live,
+            limits,
             arrivals: AtomicU64::new(0),
             jobs: Mutex::default(),
             foremen: TaskTracker::new(),
@@ -61,6 +64,35 @@ impl ForemenWorkManager {
         }
     }
 
+    /// Fails the statements that are past a limit of time.
+    pub fn enforce_time_limits(&self) {
+        let QueryConfig {
+            max_time,
+            max_queue_time,
+            ..
+        } = self.limits;
+        for job in self.jobs.lock().live.values() {
+            let progress = job.progress();
+            // A query that has sent rows is in the queue only after being parked.
+            let queued = if progress.rows == 0 {
+                progress.spent(Phase::Queued)
+            } else {
+                Duration::ZERO
+            };
+            let limits = [
+                (progress.elapsed(), max_time, "took", "max_time"),
+                (queued, max_queue_time, "was queued for", "max_queue_time"),
+            ];
+            if let Some((_, limit, verb, key)) = limits
+                .iter()
+                .find(|(spent, limit, ..)| !limit.is_zero() && spent > limit)
+            {
+                let reason = format!("The query {verb} more than {limit:?}, which is query.{key}");
+                job.stop(|| Outcome::Failed(ErrorKind::Resource.error(reason)));
+            }
+        }
+    }
+
     pub(super) fn fail(&self, id: Uuid, error: &Error) {
         if let Some(job) = self.jobs.lock().live.get(&id) {
             job.stop(|| Outcome::Failed(error.clone()));
@@ -78,12 +110,23 @@ impl ForemenWorkManager {
         if self.foremen.is_closed() {
             return Err(shutting_down());
         }
-        if jobs.live.len() >= self.max_live {
+        let all = jobs.live.len();
+        let own = jobs.live_by_user.entry(job.user.clone()).or_default();
+        let limits = [
+            (all, self.limits.max_live.get(), "queries", "max_live"),
+            (
+                *own,
+                self.limits.live_per_user(),
+                "of your queries",
+                "max_live_per_user",
+            ),
+        ];
+        if let Some((live, _, whose, key)) = limits.iter().find(|(live, limit, ..)| live >= limit) {
             return Err(ErrorKind::Resource.error(format!(
-                "{} queries are already live, which is query.max_live. Try again later",
-                self.max_live
+                "{live} {whose} are already live, which is query.{key}. Try again later"
             )));
         }
+        *own += 1;
         jobs.live.insert(job.id, Arc::clone(&job));
         Ok(Live {
             manager: Arc::clone(self),
@@ -142,6 +185,9 @@ impl Drop for Live {
     fn drop(&mut self) {
         let mut jobs = self.manager.jobs.lock();
         jobs.live.remove(&self.job.id);
+        if let Some(own) = jobs.live_by_user.get_mut(&self.job.user) {
+            *own -= 1;
+        }
         if jobs.ended.len() == HISTORY {
             jobs.ended.pop_front();
         }

@@ -8,6 +8,7 @@ mod commands;
 mod foreman;
 mod job;
 mod jobs_table;
+mod lane;
 mod manager;
 mod pool;
 mod prepared;
@@ -21,8 +22,9 @@ use uuid::Uuid;
 
 use self::foreman::Foreman;
 pub use self::job::Outcome;
+pub use self::lane::Priority;
 pub use self::manager::ForemenWorkManager;
-pub use self::pool::{CommandPool, Priority, Runtimes};
+pub use self::pool::{CommandPool, Runtimes};
 pub use self::prepared::Prepared;
 pub use self::results::{Encoder, Event, Results};
 use crate::catalog::Catalog;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use super::pool::{Priority, Rank};
+use super::lane::{Priority, Rank};
 use super::{Parameter, Request, UserWorker, commands};
 use crate::error::{ErrorKind, Result};
 use crate::names::Quoting;
@@ -34,8 +34,12 @@ impl UserWorker {
     pub async fn prepare(self: &Arc<Self>, context: Arc<Context>, sql: String) -> Result<Prepared> {
         let worker = Arc::clone(self);
         let planned = self.pool.command(async move {
-            let rank = Rank::new(Priority::High, worker.foremen.next_arrival());
-            let _permit = worker.pool.planning.enter(rank).await;
+            let rank = Rank::new(
+                Priority::High,
+                worker.foremen.next_arrival(),
+                &context.user.name,
+            );
+            let _permit = worker.pool.planning.enter(&rank).await;
             let (statement, parameters) = worker.planner.prepare(&context, &sql).await?;
             let schema = match statement {
                 Statement::Query(plan) => Arc::clone(plan.schema().inner()),

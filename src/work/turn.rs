@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::sync::watch;
 
 use super::job::{Job, Phase};
-use super::pool::{Lane, Permit};
+use super::lane::{Lane, Permit};
 
 /// A client that takes longer than this over a batch is not keeping up.
 const PARK_AFTER: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ impl Turn {
             self.sit_out_pause().await;
             if let (Some(lane), None) = (&self.lane, &self.permit) {
                 self.job.enter(Phase::Queued);
-                self.permit = Some(lane.enter(self.job.rank).await);
+                self.permit = Some(lane.enter(&self.job.rank).await);
             }
             self.job.enter(Phase::Running);
             tokio::select! {

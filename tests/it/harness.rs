@@ -158,8 +158,8 @@ impl Server {
         self.setup
     }
 
-    pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process.0), Signal::TERM).unwrap();
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
     }
 
     pub fn wait(&mut self) -> ExitStatus {

@@ -3,6 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 
 use gangway::client::Client;
+use rustix::process::Signal;
 
 use crate::harness::{
     Server, Setup, endless, eventually, failure, gangway, lines, rows, run, write_file,
@@ -121,7 +122,7 @@ async fn a_drain_lets_a_live_query_finish_and_takes_no_new_work() {
     )
     .await;
     let mut live = client.query("SELECT 7").await.unwrap();
-    server.terminate();
+    server.signal(Signal::TERM);
     eventually("no listener", async || {
         TcpStream::connect(server.address("rpc")).is_err()
     })
@@ -145,7 +146,7 @@ async fn a_drain_lets_a_live_query_finish_and_takes_no_new_work() {
 async fn what_outlasts_the_grace_period_fails_with_a_reason() {
     let mut server = Setup::new().env("GANGWAY_SHUTDOWN_GRACE", "100ms").start();
     let mut live = server.client().await.query(&endless()).await.unwrap();
-    server.terminate();
+    server.signal(Signal::TERM);
     assert_eq!(
         live.collect().await.unwrap_err().message,
         "The server is shutting down"

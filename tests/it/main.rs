@@ -9,6 +9,7 @@ mod harness;
 mod jobs;
 mod lifecycle;
 mod metadata;
+mod operations;
 mod peer;
 mod prepared;
 mod protocol;
