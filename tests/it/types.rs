@@ -147,10 +147,12 @@ async fn assert_table(client: &Client, position: usize, name: &str, texts: &[&st
 
     let arrived = SqlType::of(client.collect(&sql).await.unwrap()[0].column(0).data_type());
     let prepared = client.prepare(&sql).await.unwrap().columns.remove(0);
-    // A struct's name differs by call and format, as it does in Dremio.
-    if name != "ROW" {
-        assert_eq!(prepared.data_type(), name, "{what}");
-    }
+    // Drill's driver throws on a prepared `ROW`.
+    assert_eq!(
+        prepared.data_type(),
+        name.replace("ROW", "STRUCT"),
+        "{what}"
+    );
     assert_eq!(
         (prepared.precision, prepared.scale),
         (arrived.result_precision, arrived.result_scale),

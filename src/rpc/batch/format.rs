@@ -147,6 +147,8 @@ impl Layout {
             DataType::Struct(members) => {
                 DataType::Struct(members.iter().map(member).collect::<Option<_>>()?)
             }
+            // Drill's driver throws when it spells a list of intervals.
+            DataType::Interval(_) if self.nesting == Nesting::Lists => return None,
             scalar => scalar.clone(),
         })
     }

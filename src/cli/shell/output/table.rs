@@ -100,7 +100,9 @@ impl Table {
                 if !line.is_empty() {
                     end = out.len();
                 }
-                out.extend(repeat_n(' ', padding - before));
+                if position + 1 < cells.len() {
+                    out.extend(repeat_n(' ', padding - before));
+                }
                 out.push(if more.is_some() { '+' } else { ' ' });
                 if more.is_some() {
                     (goes_on, end) = (true, out.len());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
 use arrow::compute::nullif;
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, IntervalUnit};
 
 use super::*;
 use crate::types::{list_of, map_of};
@@ -73,6 +73,7 @@ fn a_value_beneath_a_null_is_not_sent() {
 fn nested_columns_are_text_where_a_format_cannot_show_them() {
     const TEXT: &str = "CHARACTER VARYING";
     let record = DataType::Struct(vec![Field::new("a", DataType::Int32, true)].into());
+    let span = DataType::Interval(IntervalUnit::DayTime);
     let nested = |depth| (0..depth).fold(DataType::Int32, |inner, _| list_of(inner));
     let cases = [
         (nested(2), ["ARRAY", "ARRAY", "ARRAY", "ARRAY", TEXT]),
@@ -82,6 +83,7 @@ fn nested_columns_are_text_where_a_format_cannot_show_them() {
             map_of(DataType::Utf8, DataType::Int8),
             ["MAP", "ARRAY", "ARRAY", TEXT, TEXT],
         ),
+        (list_of(span), ["ARRAY", "ARRAY", "ARRAY", TEXT, TEXT]),
         (nested(25), [TEXT; 5]),
     ];
     for (data_type, expected) in cases {
