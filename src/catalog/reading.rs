@@ -56,6 +56,7 @@ struct Text {
     csv: CsvOptions,
     extract_header: Option<bool>,
     generate_names: bool,
+    skip_first_line: bool,
 }
 
 const SETTERS: [(&str, Setter); 13] = [
@@ -88,19 +89,13 @@ const SETTERS: [(&str, Setter); 13] = [
         it.character().map(|it| text.csv.quote = it)
     }),
     ("skipFirstLine", |text, it| {
-        it.flag().map(|it| text.skip(it.into()))
+        it.flag().map(|it| text.skip_first_line = it)
     }),
-    ("skipLines", |text, it| it.count().map(|it| text.skip(it))),
+    ("skipLines", |text, it| it.count().map(|it| text.csv.skip_lines = Some(it))),
     ("trimHeader", |text, it| {
         it.flag().map(|it| text.csv.trim_header = it)
     }),
 ];
-
-impl Text {
-    fn skip(&mut self, lines: u64) {
-        self.csv.skip_lines = self.csv.skip_lines.max(Some(lines));
-    }
-}
 
 fn csv_options(
     source: &Source,
@@ -111,6 +106,7 @@ fn csv_options(
         csv: source.csv_options(reading.unwrap_or(source.config.csv)),
         extract_header: None,
         generate_names: false,
+        skip_first_line: false,
     };
     for option in options {
         let Some((_, set)) = SETTERS.iter().find(|it| names::same(it.0, option.name)) else {
@@ -128,6 +124,10 @@ fn csv_options(
         Some(false) => Header::None,
         None => csv.header,
     };
+    // To Dremio, a header is the line that is skipped.
+    if text.skip_first_line && text.extract_header != Some(true) {
+        csv.skip_lines = csv.skip_lines.or(Some(1));
+    }
     Ok(csv)
 }
 

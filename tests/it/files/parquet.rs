@@ -1,0 +1,148 @@
+use std::fs;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
+};
+use arrow::datatypes::Int8Type;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::data_type::{Int96, Int96Type};
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::parquet::file::writer::SerializedFileWriter;
+use datafusion::parquet::schema::parser::parse_message_type;
+
+use super::Lake;
+use crate::harness::write_parquet;
+
+pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+pub fn longs(values: impl IntoIterator<Item = i64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(values))
+}
+
+pub fn in_row_groups(batch: &RecordBatch, rows: usize) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(rows));
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// The sum of a scan's counter in `EXPLAIN ANALYZE`, as it is shown.
+pub async fn counter(lake: &Lake, sql: &str, name: &str) -> String {
+    let plan = lake.rows(&format!("EXPLAIN ANALYZE {sql}")).await.concat();
+    let (_, after) = plan.split_once(&format!(" {name}=")).unwrap_or_else(|| panic!("no {name} in {plan}"));
+    after.split([',', ']']).next().unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn int96_timestamps_keep_their_year() {
+    let lake = Lake::start().await;
+    let schema = parse_message_type("message spark { required int96 moment; }").unwrap();
+    let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let julian_days = [1_721_426, 5_373_484].map(|day| Int96::from(vec![0, 0, day]));
+    column.typed::<Int96Type>().write_batch(&julian_days, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    lake.write("t.parquet", writer.into_inner().unwrap());
+    let moments = ["0001-01-01T00:00:00", "9999-12-31T00:00:00"];
+    assert_eq!(lake.rows("SELECT moment FROM lake.t").await, moments);
+    let late = "SELECT moment FROM lake.t WHERE moment > TIMESTAMP '3000-01-01 00:00:00'";
+    assert_eq!(lake.rows(late).await, moments[1..]);
+}
+
+#[tokio::test]
+async fn statistics_never_hide_a_nan() {
+    let lake = Lake::start().await;
+    let values = Arc::new(Float64Array::from(vec![1.0, f64::NAN, 1.0]));
+    write_parquet(&lake.path("t.parquet"), &batch([("x", values)]));
+    let cases = [
+        ("SELECT x FROM lake.t WHERE x <> 1", "NaN"),
+        ("SELECT x FROM lake.t WHERE x > 5", "NaN"),
+        ("SELECT MAX(x), MIN(x) FROM lake.t", "NaN|1.0"),
+        ("SELECT x FROM lake.t ORDER BY x DESC LIMIT 1", "NaN"),
+        ("SELECT COUNT(DISTINCT x) FROM lake.t", "2"),
+    ];
+    for (sql, row) in cases {
+        assert_eq!(lake.rows(sql).await, [row], "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn files_merge_by_name_and_widen() {
+    let lake = Lake::start().await;
+    let narrow = Arc::new(Int32Array::from(vec![1]));
+    let coded = Arc::new(DictionaryArray::<Int8Type>::from_iter(["a"]));
+    write_parquet(&lake.path("t/1.parquet"), &batch([("id", narrow), ("Name", coded)]));
+    let zoned = TimestampMicrosecondArray::from(vec![3_600_000_000]).with_timezone("Asia/Tokyo");
+    let plain = Arc::new(StringArray::from(vec!["b"]));
+    let second = batch([("NAME", plain), ("seen", Arc::new(zoned)), ("id", longs([1 << 40]))]);
+    write_parquet(&lake.path("t/2.parquet"), &second);
+
+    assert_eq!(lake.columns("lake.t").await, ["id BIGINT", "Name CHARACTER VARYING", "seen TIMESTAMP"]);
+    let all = ["1|a|NULL", "1099511627776|b|1970-01-01T01:00:00"];
+    assert_eq!(lake.rows("SELECT * FROM lake.t ORDER BY id").await, all);
+    assert_eq!(lake.rows("SELECT * FROM lake.t WHERE seen IS NULL").await, all[..1]);
+    assert_eq!(lake.rows("SELECT * FROM lake.t WHERE name = 'b'").await, all[1..]);
+    assert_eq!(lake.rows("SELECT MIN(id), COUNT(seen) FROM lake.t").await, ["1|1"]);
+
+    write_parquet(&lake.path("t/3.parquet"), &batch([("name", longs([7]))]));
+    lake.refuses("SELECT * FROM lake.t", &["Name is BIGINT in lake/t/3.parquet"]).await;
+}
+
+#[tokio::test]
+async fn filters_skip_row_groups_and_probes_scan_nothing() {
+    let lake = Lake::start().await;
+    lake.write("t.parquet", in_row_groups(&batch([("id", longs(0..1000))]), 100));
+    let sql = "SELECT id FROM lake.t WHERE id = 250";
+    assert_eq!(counter(&lake, sql, "row_groups_pruned_statistics").await, "10 total → 1 matched");
+    for probe in ["WHERE 1=0", "LIMIT 0", "WHERE 1 <> 1 LIMIT 0"] {
+        let plan = lake.rows(&format!("EXPLAIN PLAN FOR SELECT * FROM lake.t {probe}")).await.concat();
+        assert!(plan.contains("EmptyExec") && !plan.contains("t.parquet"), "{plan}");
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_file_is_named() {
+    let lake = Lake::start().await;
+    let whole = in_row_groups(&batch([("id", longs(0..1000))]), 1000);
+    let mut garbled = whole.clone();
+    garbled[4..200].fill(0xff);
+    let cases = [("cut", &whole[..whole.len() / 2]), ("garbled", &garbled), ("blank", &[])];
+    for (table, contents) in cases {
+        let file = format!("{table}.parquet");
+        lake.write(&file, contents);
+        lake.refuses(&format!("SELECT * FROM lake.{table}"), &["DATA_READ", &file]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_changes_in_mid_query_fails_it() {
+    let lake = Lake::start().await;
+    let contents = |first| in_row_groups(&batch([("id", longs(first..first + 1000))]), 100);
+    lake.rows("ALTER SESSION SET \"exec.query.start_paused\" = true").await;
+    let changes: [&dyn Fn(); 4] = [
+        &|| lake.write("t.parquet", contents(1)),
+        &|| lake.write("t.parquet", &contents(0)[..500]),
+        &|| fs::remove_file(lake.path("t.parquet")).unwrap(),
+        &|| {
+            lake.write("new", contents(0));
+            fs::rename(lake.path("new"), lake.path("t.parquet")).unwrap();
+        },
+    ];
+    let watcher = lake.server.client().await;
+    for change in changes {
+        lake.write("t.parquet", contents(0));
+        let mut rows = lake.client.query("SELECT * FROM lake.t").await.unwrap();
+        let paused = "SELECT job_id FROM sys.jobs WHERE status = 'PAUSED'";
+        crate::harness::eventually("the pause", async || !crate::harness::rows(&watcher, paused).await.is_empty()).await;
+        change();
+        assert!(lake.client.resume(rows.id()).await.unwrap());
+        let error = rows.collect().await.unwrap_err().message;
+        assert!(error.contains("lake/t.parquet: it changed while the query ran"), "{error}");
+    }
+}
