@@ -120,7 +120,13 @@ impl Quoting {
 
 /// A LIKE pattern over whole names, ignoring case. The default matches all.
 #[derive(Debug, Clone, Default)]
-pub struct NamePattern(Option<Regex>);
+pub struct NamePattern {
+    regex: Option<Regex>,
+    /// The characters before the first `%`, with `None` for each `_`.
+    head: Vec<Option<char>>,
+    /// Whether there is no `%`.
+    is_closed: bool,
+}
 
 impl NamePattern {
     /// `escape` makes the character after it literal.
@@ -128,28 +134,45 @@ impl NamePattern {
         if pattern == "%" {
             return Ok(Self::default());
         }
-        let mut source = String::from("^");
+        let (mut source, mut head, mut is_closed) = (String::from("^"), Vec::new(), true);
         let mut characters = pattern.chars();
         while let Some(character) = characters.next() {
-            let literal = |c: char| regex::escape(c.encode_utf8(&mut [0; 4]));
-            source += &match character {
-                _ if character == escape => literal(characters.next().unwrap_or(escape)),
-                '%' => ".*".to_owned(),
-                '_' => ".".to_owned(),
-                _ => literal(character),
+            let literal = match character {
+                _ if character == escape => Some(characters.next().unwrap_or(escape)),
+                '%' => {
+                    source += ".*";
+                    is_closed = false;
+                    continue;
+                }
+                '_' => None,
+                _ => Some(character),
             };
+            source += &literal.map_or(".".to_owned(), |it| regex::escape(&it.to_string()));
+            head.extend(is_closed.then_some(literal));
         }
         source.push('$');
         RegexBuilder::new(&source)
             .case_insensitive(true)
             .dot_matches_new_line(true)
             .build()
-            .map(|regex| Self(Some(regex)))
+            .map(|regex| Self {
+                regex: Some(regex),
+                head,
+                is_closed,
+            })
             .map_err(|_| ErrorKind::Validation.error("The name pattern is too long"))
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.0.as_ref().is_none_or(|regex| regex.is_match(name))
+        self.regex.as_ref().is_none_or(|regex| regex.is_match(name))
+    }
+
+    /// False only if no name that starts with `prefix` matches.
+    pub fn admits_prefix(&self, prefix: &str) -> bool {
+        let differ = |a: char, b: char| a.is_ascii() && b.is_ascii() && !a.eq_ignore_ascii_case(&b);
+        let mut pairs = self.head.iter().zip(prefix.chars());
+        (!self.is_closed || prefix.chars().count() <= self.head.len())
+            && !pairs.any(|(wanted, found)| wanted.is_some_and(|wanted| differ(wanted, found)))
     }
 }
 
@@ -186,6 +209,24 @@ mod tests {
         for (pattern, name, expected) in cases {
             let matched = NamePattern::like(pattern, '\\').unwrap().matches(name);
             assert_eq!(matched, expected, "{pattern} on {name}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_is_ruled_out_by_its_start_or_its_length() {
+        let cases = [
+            ("lake", "LAKE", true),
+            ("lake", "lake.", false),
+            ("l_ke.eu", "lake.", true),
+            ("la%", "lake.eu.", true),
+            ("la%", "pond", false),
+            ("%eu", "pond.", true),
+        ];
+        for (pattern, prefix, expected) in cases {
+            let admitted = NamePattern::like(pattern, '\\')
+                .unwrap()
+                .admits_prefix(prefix);
+            assert_eq!(admitted, expected, "{pattern} on {prefix}");
         }
     }
 

@@ -64,6 +64,7 @@ impl Inventory {
             return;
         };
         let is_wanted = self.schema.matches(schema);
+        let may_descend = self.schema.admits_prefix(&format!("{schema}."));
         for entry in listing.visible() {
             let name = entry.shown_name();
             if entry.is_data_file() && is_wanted {
@@ -71,7 +72,7 @@ impl Inventory {
                     Kind::File(folder.join(&entry.name))
                 });
             }
-            if !entry.is_folder() {
+            if !entry.is_folder() || !(may_descend || (is_wanted && self.table.matches(name))) {
                 continue;
             }
             let inner = folder.join(&entry.name);
@@ -121,7 +122,8 @@ impl Scope {
         let (sources, user) = (Arc::clone(&self.sources), self.context.user.clone());
         blocking(move |stop| {
             for source in sources.seen_by(&user) {
-                if let Ok(folder) = sources.enter(source, &user)
+                if inventory.schema.admits_prefix(&source.name)
+                    && let Ok(folder) = sources.enter(source, &user)
                     && let Ok(listing) = folder.root.list_blocking("", stop)
                 {
                     inventory.add_folder(

@@ -91,7 +91,9 @@ const SETTERS: [(&str, Setter); 13] = [
     ("skipFirstLine", |text, it| {
         it.flag().map(|it| text.skip_first_line = it)
     }),
-    ("skipLines", |text, it| it.count().map(|it| text.csv.skip_lines = Some(it))),
+    ("skipLines", |text, it| {
+        it.count().map(|it| text.csv.skip_lines = Some(it))
+    }),
     ("trimHeader", |text, it| {
         it.flag().map(|it| text.csv.trim_header = it)
     }),

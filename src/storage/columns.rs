@@ -1,8 +1,27 @@
 //! Matches the columns of files, or the keys of objects, with a table's.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
+use arrow::array::ArrayRef;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::DataType;
+
+use crate::error::Result;
 use crate::names;
+
+/// Casts a column to its table's type. A value that does not fit is an error.
+pub(super) fn widen_to(column: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if column.data_type() == data_type {
+        return Ok(Arc::clone(column));
+    }
+    let strictly = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    Ok(cast_with_options(column, data_type, &strictly)?)
+}
 
 /// Names as they were first spelt. Two that differ only in case are one
 /// column, unless some file or object has both.
@@ -10,6 +29,12 @@ use crate::names;
 pub(super) struct ColumnNames {
     spellings: Vec<String>,
     by_folded: HashMap<String, Vec<usize>>,
+}
+
+impl Hash for ColumnNames {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.spellings.hash(hasher);
+    }
 }
 
 impl ColumnNames {

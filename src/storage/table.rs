@@ -7,8 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Statistics;
-use datafusion::config::ConfigOptions;
+use datafusion::common::{Statistics, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource,
@@ -16,6 +15,7 @@ use datafusion::datasource::physical_plan::{
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result as EngineResult;
+use datafusion::execution::config::SessionConfig;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::{PinnedFile, unreadable};
 use super::format::Format;
+use super::hot::ColumnCache;
 use super::parquet::ParquetFiles;
 use super::partitions::{partition_columns, rows_passing};
 use super::root::Root;
@@ -65,7 +66,13 @@ pub(super) trait Survey: Send + Sync {
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>>;
     /// Adds what the reader needs to open the file.
     fn equip(&self, file: usize, part: PartitionedFile) -> Result<PartitionedFile>;
-    fn source(&self, schema: TableSchema, options: &ConfigOptions) -> Arc<dyn FileSource>;
+    fn source(&self, schema: TableSchema, cache: Arc<ColumnCache>) -> Arc<dyn FileSource>;
+}
+
+/// What [`Survey::equip`] added to `file`.
+pub(super) fn part_of<T: Send + Sync + 'static>(file: &PartitionedFile) -> EngineResult<Arc<T>> {
+    let part = file.extensions.get_arc::<T>();
+    part.ok_or_else(|| internal_datafusion_err!("a file was not pinned"))
 }
 
 pub struct FileTable {
@@ -125,8 +132,9 @@ impl FileTable {
         files: &[usize],
         projection: Option<Vec<usize>>,
         limit: Option<usize>,
-        options: &ConfigOptions,
+        config: &SessionConfig,
     ) -> EngineResult<FileScanConfig> {
+        let (options, cache) = (config.options(), config.get_extension::<ColumnCache>());
         let parts = self.parts(files.iter().copied())?;
         let statistics = self.merged_statistics(&parts)?;
         let bytes: u64 = parts.iter().map(|(_, part)| part.object_meta.size).sum();
@@ -137,7 +145,9 @@ impl FileTable {
         let parts = parts.into_iter().map(|it| self.survey.equip(it.0, it.1));
         let parts = FileGroup::new(parts.collect::<Result<_>>()?);
         let store = ObjectStoreUrl::parse(STORE)?;
-        let source = self.survey.source(self.schema.clone(), options);
+        let source = self
+            .survey
+            .source(self.schema.clone(), cache.unwrap_or_default());
         Ok(FileScanConfigBuilder::new(store, source)
             .with_file_groups(parts.split_files(groups))
             .with_statistics(statistics)
@@ -216,8 +226,7 @@ impl TableProvider for FileTable {
             Some(0) => Vec::new(),
             _ => rows_passing(state, &self.partitions, filters),
         };
-        let config =
-            self.scan_config(&files, projection.cloned(), limit, state.config_options())?;
+        let config = self.scan_config(&files, projection.cloned(), limit, state.config())?;
         if config.file_groups.is_empty() {
             return Ok(Arc::new(EmptyExec::new(config.projected_schema()?)));
         }

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::RecordBatch;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::parquet::arrow::ArrowWriter;
@@ -21,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::blocking::blocking;
+use super::columns::widen_to;
 use super::durable::unwritable;
 use super::file::unreadable;
 use super::root::{Root, join, or_dot};
@@ -230,12 +230,8 @@ impl PartWriter {
     }
 
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let strictly = CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        };
         let columns = batch.columns().iter().zip(self.schema.fields());
-        let columns = columns.map(|it| cast_with_options(it.0, it.1.data_type(), &strictly));
+        let columns = columns.map(|it| widen_to(it.0, it.1.data_type()));
         let columns = columns.collect::<Result<_, _>>()?;
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), columns)?;
         let written = self.writer.write(&batch);

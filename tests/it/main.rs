@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod accounts;
+mod catalog;
+mod files;
 mod handshake;
 mod harness;
 mod jobs;

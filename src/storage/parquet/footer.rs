@@ -19,8 +19,10 @@ use itertools::Itertools;
 use super::statistics;
 use crate::error::Result;
 use crate::storage::file::OpenFile;
+use crate::storage::hot::Edition;
 
 pub(in crate::storage) struct Footer {
+    pub edition: Edition,
     pub metadata: Arc<ParquetMetaData>,
     /// The types that the reader is asked for.
     pub decoded: SchemaRef,
@@ -64,6 +66,7 @@ impl Footer {
         });
         let columns = Schema::new(columns.collect_vec());
         Ok(Self {
+            edition: Edition::new(),
             statistics: Arc::new(statistics::of_file(&metadata, &decoded, &columns)),
             metadata: Arc::new(metadata),
             decoded: Arc::new(decoded),
@@ -102,6 +105,7 @@ impl Footer {
             Arc::new(Schema::new(fields.collect_vec()))
         };
         Ok(Self {
+            edition: self.edition,
             metadata: Arc::new(metadata.build()),
             decoded: named(&self.decoded),
             columns: named(&self.columns),

@@ -1,6 +1,8 @@
 //! Parquet files: their footers, their merged columns and their reader.
 
+mod cached;
 mod footer;
+mod pruning;
 mod reader;
 mod source;
 mod statistics;
@@ -10,16 +12,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Statistics;
-use datafusion::config::{ConfigOptions, TableParquetOptions};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileSource, ParquetSource};
+use datafusion::datasource::physical_plan::FileSource;
 use datafusion::datasource::table_schema::TableSchema;
 use itertools::Itertools;
 
 pub(super) use self::footer::Footer;
-use self::reader::{Part, Readers};
-use self::source::NamingSource;
+use self::reader::Part;
+use self::source::Source;
 use super::columns::ColumnNames;
+use super::hot::ColumnCache;
 use super::root::Root;
 use super::table::{Survey, TableFiles};
 use crate::error::{ErrorKind, Result};
@@ -133,18 +135,11 @@ impl Survey for ParquetFiles {
         Ok(part.with_extension(Part {
             root: self.root.clone(),
             file: self.table.files[file].clone(),
-            metadata: Arc::clone(&footer.metadata),
+            footer,
         }))
     }
 
-    fn source(&self, schema: TableSchema, options: &ConfigOptions) -> Arc<dyn FileSource> {
-        let options = TableParquetOptions {
-            global: options.execution.parquet.clone(),
-            ..TableParquetOptions::default()
-        };
-        let source = ParquetSource::new(schema)
-            .with_table_parquet_options(options)
-            .with_parquet_file_reader_factory(Arc::new(Readers));
-        NamingSource::around(Arc::new(source))
+    fn source(&self, schema: TableSchema, cache: Arc<ColumnCache>) -> Arc<dyn FileSource> {
+        Arc::new(Source::new(schema, cache))
     }
 }

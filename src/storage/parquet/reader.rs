@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::internal_datafusion_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
@@ -15,16 +14,18 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 
+use super::footer::Footer;
 use crate::error::Result;
 use crate::storage::blocking::reading;
 use crate::storage::file::{OpenFile, PinnedFile};
 use crate::storage::root::Root;
+use crate::storage::table::part_of;
 
 /// What a scan carries for each of its files.
 pub(super) struct Part {
     pub root: Root,
     pub file: PinnedFile,
-    pub metadata: Arc<ParquetMetaData>,
+    pub footer: Arc<Footer>,
 }
 
 #[derive(Debug)]
@@ -38,16 +39,18 @@ impl ParquetFileReaderFactory for Readers {
         _metadata_size_hint: Option<usize>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
-        let part = file.extensions.get_arc::<Part>();
-        Ok(Box::new(Reader {
-            part: part.ok_or_else(|| internal_datafusion_err!("a file was not pinned"))?,
-            file: None,
-            bytes_scanned: MetricBuilder::new(metrics).counter("bytes_scanned", partition),
-        }))
+        Ok(Box::new(Reader::new(
+            part_of(&file)?,
+            bytes_scanned(metrics, partition),
+        )))
     }
 }
 
-struct Reader {
+pub(super) fn bytes_scanned(metrics: &ExecutionPlanMetricsSet, partition: usize) -> Count {
+    MetricBuilder::new(metrics).counter("bytes_scanned", partition)
+}
+
+pub(super) struct Reader {
     part: Arc<Part>,
     /// Opened by the first read, which never comes for a file that is pruned.
     file: Option<Arc<OpenFile>>,
@@ -55,6 +58,14 @@ struct Reader {
 }
 
 impl Reader {
+    pub fn new(part: Arc<Part>, bytes_scanned: Count) -> Self {
+        Self {
+            part,
+            file: None,
+            bytes_scanned,
+        }
+    }
+
     async fn read(&mut self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
         let file = match self.file.take() {
             Some(file) => file,
@@ -86,6 +97,6 @@ impl AsyncFileReader for Reader {
         &'a mut self,
         _options: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        std::future::ready(Ok(Arc::clone(&self.part.metadata))).boxed()
+        std::future::ready(Ok(Arc::clone(&self.part.footer.metadata))).boxed()
     }
 }

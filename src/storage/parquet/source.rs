@@ -1,47 +1,125 @@
-//! The engine's Parquet source, with the file's name put on its errors.
+//! A Parquet scan: through the column cache where that pays, and otherwise by
+//! the engine's own decoder, which can also skip pages and struct members.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileOpenFuture, FileOpener, FileScanConfig, FileScanConfigBuilder, FileSource,
-    FileStreamBuilder,
+    FileStreamBuilder, ParquetSource,
 };
+use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPropagation;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::{DisplayFormatType, SortOrderPushdownResult};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::ObjectStore;
 
-use super::reader::Part;
+use super::cached::CachedOpener;
+use super::pruning::Pruner;
+use super::reader::{Part, Readers, bytes_scanned};
 use crate::error::{Error, ErrorKind};
 use crate::storage::file::unreadable;
+use crate::storage::hot::{ColumnCache, HotScan};
+use crate::storage::table::part_of;
 
-pub(super) struct NamingSource(Arc<dyn FileSource>);
+/// Fewer cached rows are filtered sooner than a filter is readied for pruning.
+const MIN_ROWS_TO_PRUNE: usize = 32 * 1024;
 
-impl NamingSource {
-    pub fn around(source: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
-        Arc::new(Self(source))
+#[derive(Clone)]
+pub(super) struct Source {
+    /// The engine's source, which holds the scan's projection and filter.
+    inner: Arc<dyn FileSource>,
+    cache: Arc<ColumnCache>,
+    /// Whether a sort above wants the largest values, which tend to come last.
+    is_reversed: bool,
+}
+
+impl Source {
+    pub fn new(schema: TableSchema, cache: Arc<ColumnCache>) -> Self {
+        let inner = ParquetSource::new(schema).with_parquet_file_reader_factory(Arc::new(Readers));
+        Self {
+            inner: Arc::new(inner),
+            cache,
+            is_reversed: false,
+        }
+    }
+
+    fn around(&self, inner: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
+        Arc::new(Self {
+            inner,
+            ..self.clone()
+        })
+    }
+
+    fn through_cache(
+        &self,
+        scan: &FileScanConfig,
+        partition: usize,
+    ) -> Result<Option<ThroughCache>> {
+        let (table, metrics) = (self.table_schema(), self.metrics());
+        let projection = match self.projection() {
+            Some(projection) => SplitProjection::new(table.file_schema(), projection),
+            None => SplitProjection::unprojected(table),
+        };
+        let schema = Arc::new(table.file_schema().project(&projection.file_indices)?);
+        let hot = HotScan::new(
+            &self.cache,
+            scan,
+            &projection.file_indices,
+            metrics,
+            partition,
+        );
+        if hot.is_hopeless() || schema.fields().iter().any(|it| it.data_type().is_nested()) {
+            return Ok(None);
+        }
+        let pruner = self
+            .filter()
+            .filter(|_| hot.rows >= MIN_ROWS_TO_PRUNE)
+            .map(|filter| {
+                let metrics = MetricBuilder::new(metrics)
+                    .pruning_metrics("row_groups_pruned_statistics", partition);
+                Arc::new(Pruner::new(
+                    filter,
+                    Arc::clone(table.table_schema()),
+                    metrics,
+                ))
+            });
+        let columns = Arc::new(CachedOpener {
+            hot,
+            schema,
+            pruner,
+            is_reversed: self.is_reversed,
+            bytes_scanned: bytes_scanned(metrics, partition),
+        });
+        let projected =
+            ProjectionOpener::try_new(projection, Arc::clone(&columns) as _, table.file_schema())?;
+        Ok(Some(ThroughCache { columns, projected }))
     }
 }
 
+struct ThroughCache {
+    columns: Arc<CachedOpener>,
+    projected: Arc<dyn FileOpener>,
+}
+
 struct Opener {
+    through_cache: Option<ThroughCache>,
     /// The scan, with the engine's own source and no files.
     template: FileScanConfigBuilder,
     store: Arc<dyn ObjectStore>,
     partition: usize,
 }
 
-impl FileOpener for Opener {
-    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let part = file.extensions.get_arc::<Part>();
+impl Opener {
+    fn decode(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let scan = self.template.clone().with_file(file).build();
         let store = Arc::clone(&self.store);
         let decoder = scan
@@ -53,11 +131,21 @@ impl FileOpener for Opener {
             // The stream around this one counts the rows and the time.
             .with_metrics(&ExecutionPlanMetricsSet::new())
             .build()?;
-        let batches = batches.map_err(move |error| match &part {
-            Some(part) => name(error, &part.root.label(&part.file.path)),
-            None => error,
-        });
         Ok(std::future::ready(Ok(batches.boxed())).boxed())
+    }
+}
+
+impl FileOpener for Opener {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let part = part_of::<Part>(&file)?;
+        let opening = match &self.through_cache {
+            Some(cached) if !cached.columns.is_lookup(&part.footer) => {
+                cached.projected.open(file)?
+            }
+            _ => self.decode(file)?,
+        };
+        let named = move |error| name(error, &part.root.label(&part.file.path));
+        Ok(async move { Ok(opening.await?.map_err(named).boxed()) }.boxed())
     }
 }
 
@@ -70,7 +158,7 @@ fn name(error: DataFusionError, label: &str) -> DataFusionError {
     error.into()
 }
 
-impl FileSource for NamingSource {
+impl FileSource for Source {
     fn create_file_opener(
         &self,
         store: Arc<dyn ObjectStore>,
@@ -78,11 +166,12 @@ impl FileSource for NamingSource {
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
         let url = scan.object_store_url.clone();
-        let template = FileScanConfigBuilder::new(url, Arc::clone(&self.0))
+        let template = FileScanConfigBuilder::new(url, Arc::clone(&self.inner))
             .with_limit(scan.limit)
             .with_preserve_order(scan.preserve_order)
             .with_expr_adapter(scan.expr_adapter_factory.clone());
         Ok(Arc::new(Opener {
+            through_cache: self.through_cache(scan, partition)?,
             template,
             store,
             partition,
@@ -90,40 +179,42 @@ impl FileSource for NamingSource {
     }
 
     fn table_schema(&self) -> &TableSchema {
-        self.0.table_schema()
+        self.inner.table_schema()
     }
 
     fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
-        Self::around(self.0.with_batch_size(batch_size))
+        self.around(self.inner.with_batch_size(batch_size))
     }
 
     fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
-        self.0.filter()
+        self.inner.filter()
     }
 
     fn projection(&self) -> Option<&ProjectionExprs> {
-        self.0.projection()
+        self.inner.projection()
     }
 
     fn metrics(&self) -> &ExecutionPlanMetricsSet {
-        self.0.metrics()
+        self.inner.metrics()
     }
 
     fn file_type(&self) -> &str {
-        self.0.file_type()
+        self.inner.file_type()
     }
 
     fn fmt_extra(&self, style: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt_extra(style, formatter)
+        self.inner.fmt_extra(style, formatter)
     }
 
     fn try_pushdown_filters(
         &self,
         filters: Vec<Arc<dyn PhysicalExpr>>,
-        config: &ConfigOptions,
+        _config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
-        let mut outcome = self.0.try_pushdown_filters(filters, config)?;
-        outcome.updated_node = outcome.updated_node.map(Self::around);
+        // Cached columns pass unfiltered, so the filters must also stay above the scan.
+        static ONLY_PRUNING: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::default);
+        let mut outcome = self.inner.try_pushdown_filters(filters, &ONLY_PRUNING)?;
+        outcome.updated_node = outcome.updated_node.map(|inner| self.around(inner));
         Ok(outcome)
     }
 
@@ -132,12 +223,19 @@ impl FileSource for NamingSource {
         order: &[PhysicalSortExpr],
         properties: &EquivalenceProperties,
     ) -> Result<SortOrderPushdownResult<Arc<dyn FileSource>>> {
-        let outcome = self.0.try_pushdown_sort(order, properties)?;
-        Ok(outcome.map(Self::around))
+        let outcome = self.inner.try_pushdown_sort(order, properties)?;
+        let source = Self {
+            is_reversed: order.first().is_some_and(|it| it.options.descending),
+            ..self.clone()
+        };
+        Ok(match outcome {
+            SortOrderPushdownResult::Inexact { .. } => outcome.map(|inner| source.around(inner)),
+            _ => outcome.map(|inner| self.around(inner)),
+        })
     }
 
     fn reorder_files(&self, files: Vec<PartitionedFile>) -> Vec<PartitionedFile> {
-        self.0.reorder_files(files)
+        self.inner.reorder_files(files)
     }
 
     fn try_pushdown_projection(
@@ -145,15 +243,15 @@ impl FileSource for NamingSource {
         projection: &ProjectionExprs,
     ) -> Result<Option<Arc<dyn FileSource>>> {
         Ok(self
-            .0
+            .inner
             .try_pushdown_projection(projection)?
-            .map(Self::around))
+            .map(|inner| self.around(inner)))
     }
 
     fn apply_expressions(
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.0.apply_expressions(visit)
+        self.inner.apply_expressions(visit)
     }
 }

@@ -13,13 +13,13 @@ mod number;
 mod shape;
 mod source;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
-use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::datasource::table_schema::TableSchema;
@@ -31,16 +31,18 @@ use self::shape::{Members, Shape, Spelling};
 use self::source::{Part, TextSource};
 use super::blocking::Stop;
 use super::format::Format;
+use super::hot::{ColumnCache, Edition};
 use super::root::Root;
 use super::table::{Survey, TableFiles};
 use crate::error::{ErrorKind, Result};
 
 /// The most columns that a CSV or JSON file may have.
 const MAX_COLUMNS: usize = 10_000;
-/// The distance between the offsets at which a scan can begin.
-const STRIDE: u64 = 256 * 1024;
+/// The length of the pieces into which scans and the column cache cut a file.
+const STRIDE: u64 = 2 * 1024 * 1024;
 
 pub(super) struct Layout {
+    edition: Edition,
     columns: Members,
     grammar: Grammar,
     index: RowIndex,
@@ -52,6 +54,15 @@ enum Grammar {
 }
 
 impl Layout {
+    fn new(columns: Members, grammar: Grammar, index: RowIndex) -> Self {
+        Self {
+            edition: Edition::new(),
+            columns,
+            grammar,
+            index,
+        }
+    }
+
     pub fn memory_size(&self) -> usize {
         512 + self.columns.memory_size() + size_of_val(&self.index.starts[..])
     }
@@ -62,6 +73,8 @@ struct RowIndex {
     rows: u64,
     /// Each with the number of rows before it.
     starts: Vec<(Start, u64)>,
+    /// Where the last row ends, in the decompressed text.
+    end: u64,
     next_offset: u64,
 }
 
@@ -70,6 +83,7 @@ impl RowIndex {
         Self {
             rows: 0,
             starts: vec![(input.next_start(), 0)],
+            end: input.offset(),
             next_offset: STRIDE,
         }
     }
@@ -77,6 +91,7 @@ impl RowIndex {
     /// Counts the record that `input` has just taken.
     fn count(&mut self, input: &Input, stop: &Stop) -> Result<()> {
         self.rows += 1;
+        self.end = input.offset();
         if input.offset() >= self.next_offset {
             stop.check()?;
             self.next_offset = input.offset() + STRIDE;
@@ -87,17 +102,32 @@ impl RowIndex {
         Ok(())
     }
 
-    /// Where the rows of a byte range start, and how many they are. Ranges that
-    /// tile the file get each row once.
-    fn rows_in(&self, (from, to): (u64, u64)) -> Option<(Start, u64)> {
+    /// The pieces of a byte range. Ranges that tile the file get each once.
+    fn pieces_in(&self, (from, to): (u64, u64)) -> Range<usize> {
         let first_at = |offset: u64| match offset {
             0 => 0,
             _ => 1 + self.starts[1..].partition_point(|it| it.0.offset < offset),
         };
-        let (start, before) = *self.starts.get(first_at(from))?;
-        let end = self.starts.get(first_at(to)).map_or(self.rows, |it| it.1);
-        (end > before).then_some((start, end - before))
+        first_at(from)..first_at(to)
     }
+
+    fn stretch(&self, piece: usize) -> Stretch {
+        let (start, before) = self.starts[piece];
+        let next = self.starts.get(piece + 1);
+        let (end, rows) = next.map_or((self.end, self.rows), |it| (it.0.offset, it.1));
+        Stretch {
+            start,
+            bytes: end - start.offset,
+            rows: rows - before,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Stretch {
+    start: Start,
+    bytes: u64,
+    rows: u64,
 }
 
 pub(super) struct TextFiles {
@@ -148,11 +178,14 @@ impl Survey for TextFiles {
     }
 
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>> {
-        let rows = self.layouts[file].clone()?.index.rows;
-        let bytes = self.table.files[file].identity.size;
-        let statistics = Statistics::new_unknown(&self.schema)
+        let RowIndex { rows, end, .. } = self.layouts[file].clone()?.index;
+        let mut statistics = Statistics::new_unknown(&self.schema)
             .with_num_rows(Precision::Exact(rows as usize))
-            .with_total_byte_size(Precision::Inexact(bytes as usize));
+            .with_total_byte_size(Precision::Inexact(end as usize));
+        let share = end as usize / self.schema.fields().len().max(1);
+        for column in &mut statistics.column_statistics {
+            column.byte_size = Precision::Inexact(share);
+        }
         Ok(Arc::new(statistics))
     }
 
@@ -164,13 +197,9 @@ impl Survey for TextFiles {
         }))
     }
 
-    fn source(&self, schema: TableSchema, _: &ConfigOptions) -> Arc<dyn FileSource> {
-        let file_type = match self.table.format {
-            Format::Json => "json",
-            _ => "csv",
-        };
-        let columns = Arc::clone(&self.columns);
-        Arc::new(TextSource::new(file_type, schema, columns))
+    fn source(&self, schema: TableSchema, cache: Arc<ColumnCache>) -> Arc<dyn FileSource> {
+        let (format, columns) = (self.table.format.clone(), Arc::clone(&self.columns));
+        Arc::new(TextSource::new(format, schema, columns, cache))
     }
 }
 

@@ -108,7 +108,7 @@ impl<'a> Literal<'a> {
 }
 
 /// What it takes to hold every number of a column.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Digits {
     whole: i64,
     scale: i64,

@@ -22,7 +22,7 @@ pub(super) struct Spelling {
     pub order: Option<DateOrder>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Hash)]
 pub(super) enum Shape {
     /// Only nulls so far.
     #[default]
@@ -36,7 +36,7 @@ pub(super) enum Shape {
 }
 
 /// A column's numbers under each decimal mark that fits them all.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Hash)]
 pub(super) struct Numbers {
     pub point: Option<Digits>,
     pub comma: Option<Digits>,
@@ -53,7 +53,7 @@ impl Numbers {
 }
 
 /// The orders in which all of a column's dates exist.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Hash)]
 pub(super) struct Moments {
     day_first: bool,
     month_first: bool,
@@ -198,7 +198,7 @@ impl Shape {
 }
 
 /// The columns of a file, or the members of an object.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Hash)]
 pub(super) struct Members {
     pub names: ColumnNames,
     pub shapes: Vec<Shape>,

@@ -1,9 +1,10 @@
 //! Scans of CSV and JSON files, as the engine runs them.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::common::internal_datafusion_err;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
@@ -16,17 +17,20 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::ObjectStore;
 
 use super::builder::ObjectBuilder;
-use super::input::{Input, Start};
+use super::input::Input;
 use super::shape::Members;
-use super::{Grammar, Layout, csv, json};
+use super::{Grammar, Layout, Stretch, csv, json};
 use crate::error::Result;
 use crate::storage::blocking::reading;
 use crate::storage::file::PinnedFile;
+use crate::storage::format::Format;
+use crate::storage::hot::{BATCH_ROWS, Batches, ColumnCache, HotScan, Piece, Wanted};
 use crate::storage::root::Root;
+use crate::storage::table::part_of;
 
 /// A batch ends early once it was made of this much text.
 const BATCH_BYTES: u64 = 8 * 1024 * 1024;
@@ -46,38 +50,95 @@ pub(super) trait Rows: Send {
 
 #[derive(Clone)]
 pub(super) struct TextSource {
-    file_type: &'static str,
+    format: Format,
     schema: TableSchema,
     columns: Arc<Members>,
+    cache: Arc<ColumnCache>,
     projection: SplitProjection,
-    batch_size: usize,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl TextSource {
-    pub fn new(file_type: &'static str, schema: TableSchema, columns: Arc<Members>) -> Self {
+    pub fn new(
+        format: Format,
+        schema: TableSchema,
+        columns: Arc<Members>,
+        cache: Arc<ColumnCache>,
+    ) -> Self {
         Self {
-            file_type,
+            format,
             projection: SplitProjection::unprojected(&schema),
             schema,
             columns,
-            batch_size: 1,
+            cache,
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
 
-    fn reader(&self, part: &Part, start: Start, rows: u64) -> Result<Reader> {
-        let builder = ObjectBuilder::new(&self.columns, &self.projection.file_indices);
-        Ok(Reader {
-            input: Input::open(&part.root, &part.file, start)?,
-            rows: match &part.layout.grammar {
-                Grammar::Csv(it) => Box::new(csv::Reader::new(it, &part.layout.columns, &builder)),
-                Grammar::Json { is_array } => Box::new(json::Reader::at(start, *is_array)),
-            },
-            builder,
-            remaining: rows,
-            batch_size: self.batch_size as u64,
+    /// A column's values depend on the other files of its table, through its
+    /// shape and through the names among which it is found.
+    fn readings(&self) -> Vec<(usize, u64)> {
+        let mut names = DefaultHasher::new();
+        self.columns.names.hash(&mut names);
+        let readings = self.projection.file_indices.iter().map(|column| {
+            let mut reading = names.clone();
+            self.columns.shapes[*column].hash(&mut reading);
+            (*column, reading.finish())
+        });
+        readings.collect()
+    }
+}
+
+#[derive(Clone)]
+struct Opener {
+    hot: HotScan,
+    table: Arc<Members>,
+    /// The columns that the scan reads.
+    schema: SchemaRef,
+    readings: Arc<[(usize, u64)]>,
+}
+
+impl Opener {
+    fn read(&self, part: &Arc<Part>, position: usize) -> Result<Batches> {
+        let stretch = part.layout.index.stretch(position);
+        let stored_bytes = stretch.bytes as usize / self.table.shapes.len().max(1);
+        let wanted = |&(position, reading): &(usize, u64)| Wanted {
+            position,
+            reading,
+            stored_bytes,
+        };
+        let piece = Piece {
+            file: part.root.label(&part.file.path).into(),
+            edition: part.layout.edition,
+            position,
+            rows: stretch.rows as usize,
+            schema: Arc::clone(&self.schema),
+            columns: self.readings.iter().map(wanted).collect(),
+        };
+        self.hot.read(piece, |missing| {
+            let columns: Vec<_> = missing
+                .iter()
+                .map(|column| self.readings[*column].0)
+                .collect();
+            let (part, builder) = (Arc::clone(part), ObjectBuilder::new(&self.table, &columns));
+            let reader = reading(stretch.bytes, move || Reader::new(&part, stretch, builder));
+            let next = move |reader: Reader| reading(stretch.bytes, || reader.next_batch());
+            Ok(reader
+                .map_ok(move |reader| stream::try_unfold(reader, next))
+                .try_flatten_stream()
+                .boxed())
         })
+    }
+}
+
+impl FileOpener for Opener {
+    fn open(&self, file: PartitionedFile) -> EngineResult<FileOpenFuture> {
+        let (opener, part) = (self.clone(), part_of::<Part>(&file)?);
+        let pieces = stream::iter(part.layout.index.pieces_in(file.range()));
+        let batches = pieces
+            .map(move |piece| opener.read(&part, piece))
+            .try_flatten();
+        Ok(std::future::ready(Ok(batches.err_into().boxed())).boxed())
     }
 }
 
@@ -86,16 +147,31 @@ struct Reader {
     rows: Box<dyn Rows>,
     builder: ObjectBuilder,
     remaining: u64,
-    batch_size: u64,
 }
 
 impl Reader {
+    fn new(
+        part: &Part,
+        Stretch { start, rows, .. }: Stretch,
+        builder: ObjectBuilder,
+    ) -> Result<Self> {
+        Ok(Self {
+            input: Input::open(&part.root, &part.file, start)?,
+            rows: match &part.layout.grammar {
+                Grammar::Csv(it) => Box::new(csv::Reader::new(it, &part.layout.columns, &builder)),
+                Grammar::Json { is_array } => Box::new(json::Reader::at(start, *is_array)),
+            },
+            builder,
+            remaining: rows,
+        })
+    }
+
     fn next_batch(mut self) -> Result<Option<(RecordBatch, Self)>> {
         if self.remaining == 0 {
             return Ok(None);
         }
         let full = self.input.offset() + BATCH_BYTES;
-        for _ in 0..self.remaining.min(self.batch_size) {
+        for _ in 0..self.remaining.min(BATCH_ROWS as u64) {
             if !self.rows.append_next(&mut self.input, &mut self.builder)? {
                 return Err(self.input.error("the file changed while the query ran"));
             }
@@ -109,43 +185,29 @@ impl Reader {
     }
 }
 
-impl FileOpener for TextSource {
-    fn open(&self, file: PartitionedFile) -> EngineResult<FileOpenFuture> {
-        let part = file.extensions.get_arc::<Part>();
-        let part = part.ok_or_else(|| internal_datafusion_err!("a file was not pinned"))?;
-        let (source, size) = (self.clone(), part.file.identity.size);
-        let Some((start, rows)) = part.layout.index.rows_in(file.range()) else {
-            return Ok(std::future::ready(Ok(stream::empty().boxed())).boxed());
-        };
-        let batches = async move {
-            let reader = reading(size, move || source.reader(&part, start, rows)).await?;
-            let next = move |reader: Reader| reading(size, || reader.next_batch());
-            Ok(stream::try_unfold(reader, next).err_into().boxed())
-        };
-        Ok(batches.boxed())
-    }
-}
-
 impl FileSource for TextSource {
     fn create_file_opener(
         &self,
         _store: Arc<dyn ObjectStore>,
-        _scan: &FileScanConfig,
-        _partition: usize,
+        scan: &FileScanConfig,
+        partition: usize,
     ) -> EngineResult<Arc<dyn FileOpener>> {
-        let (projection, opener) = (self.projection.clone(), Arc::new(self.clone()));
-        ProjectionOpener::try_new(projection, opener, self.schema.file_schema())
+        let (columns, schema) = (&self.projection.file_indices, self.schema.file_schema());
+        let opener = Opener {
+            hot: HotScan::new(&self.cache, scan, columns, &self.metrics, partition),
+            table: Arc::clone(&self.columns),
+            schema: Arc::new(schema.project(columns)?),
+            readings: self.readings().into(),
+        };
+        ProjectionOpener::try_new(self.projection.clone(), Arc::new(opener), schema)
     }
 
     fn table_schema(&self) -> &TableSchema {
         &self.schema
     }
 
-    fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
-        Arc::new(Self {
-            batch_size,
-            ..self.clone()
-        })
+    fn with_batch_size(&self, _batch_size: usize) -> Arc<dyn FileSource> {
+        Arc::new(self.clone())
     }
 
     fn projection(&self) -> Option<&ProjectionExprs> {
@@ -168,7 +230,10 @@ impl FileSource for TextSource {
     }
 
     fn file_type(&self) -> &str {
-        self.file_type
+        match self.format {
+            Format::Json => "json",
+            _ => "csv",
+        }
     }
 
     fn apply_expressions(

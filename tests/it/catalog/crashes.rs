@@ -15,18 +15,32 @@ const ROWS: usize = 2000;
 
 /// The changes of one step, in order. Each leaves a fact that `facts` finds.
 fn changes(step: usize) -> [(String, String); 4] {
-    let query = format!("SELECT {step} AS step, \"value\" AS n FROM TABLE(generate_series(1, {ROWS}))");
+    let query =
+        format!("SELECT {step} AS step, \"value\" AS n FROM TABLE(generate_series(1, {ROWS}))");
     let table = format!("$scratch|t{step}|TABLE");
     [
-        (format!("CREATE TABLE $scratch.t{step} AS {query}"), table.clone()),
-        (format!("INSERT INTO $scratch.log {query}"), format!("{step}|{ROWS}")),
-        (format!("CREATE VIEW s.v{step} AS {query}"), format!("s|v{step}|VIEW")),
+        (
+            format!("CREATE TABLE $scratch.t{step} AS {query}"),
+            table.clone(),
+        ),
+        (
+            format!("INSERT INTO $scratch.log {query}"),
+            format!("{step}|{ROWS}"),
+        ),
+        (
+            format!("CREATE VIEW s.v{step} AS {query}"),
+            format!("s|v{step}|VIEW"),
+        ),
         (format!("DROP TABLE $scratch.t{step}"), table),
     ]
 }
 
 async fn facts(client: &Client) -> BTreeSet<String> {
-    let inserts = rows(client, "SELECT step, COUNT(*) FROM $scratch.log GROUP BY step").await;
+    let inserts = rows(
+        client,
+        "SELECT step, COUNT(*) FROM $scratch.log GROUP BY step",
+    )
+    .await;
     listed(client).await.into_iter().chain(inserts).collect()
 }
 
@@ -40,7 +54,11 @@ async fn a_write_is_whole_or_absent_and_stays_once_acknowledged() {
     let mut random = StdRng::seed_from_u64(1);
     let mut server = Server::start();
     let mut client = server.client().await;
-    rows(&client, "CREATE TABLE $scratch.log AS SELECT 0 AS step, CAST(0 AS BIGINT) AS n").await;
+    rows(
+        &client,
+        "CREATE TABLE $scratch.log AS SELECT 0 AS step, CAST(0 AS BIGINT) AS n",
+    )
+    .await;
     let mut acknowledged = facts(&client).await;
     let mut steps = 1..;
     for _ in 0..rounds {
@@ -70,6 +88,12 @@ async fn a_write_is_whole_or_absent_and_stays_once_acknowledged() {
         acknowledged = found;
         let entries = |folder| fs::read_dir(server.path(folder)).unwrap().count();
         assert_eq!(entries("state/scratch/.gangway-drafts"), 0);
-        assert_eq!(entries("state/views"), acknowledged.iter().filter(|it| it.ends_with("VIEW")).count());
+        assert_eq!(
+            entries("state/views"),
+            acknowledged
+                .iter()
+                .filter(|it| it.ends_with("VIEW"))
+                .count()
+        );
     }
 }

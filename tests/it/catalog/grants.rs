@@ -19,8 +19,14 @@ async fn with_vault() -> Lake {
 #[tokio::test]
 async fn a_closed_source_looks_like_a_missing_one() {
     let lake = with_vault().await;
-    let (bo, eve) = (lake.server.client_as("bo").await, lake.server.client_as("eve").await);
-    assert_eq!(rows(&bo, "SELECT * FROM vault.salaries, reports.payroll").await, ["7|1"]);
+    let (bo, eve) = (
+        lake.server.client_as("bo").await,
+        lake.server.client_as("eve").await,
+    );
+    assert_eq!(
+        rows(&bo, "SELECT * FROM vault.salaries, reports.payroll").await,
+        ["7|1"]
+    );
 
     let statements = [
         "SELECT * FROM vault.salaries",
@@ -34,12 +40,28 @@ async fn a_closed_source_looks_like_a_missing_one() {
         "DROP TABLE vault.salaries",
     ];
     for sql in statements {
-        let missing = failure(&eve, &sql.replace("vault", "crypt")).await.to_string();
-        assert_eq!(failure(&eve, sql).await.to_string(), missing.replace("crypt", "vault"));
+        let missing = failure(&eve, &sql.replace("vault", "crypt"))
+            .await
+            .to_string();
+        assert_eq!(
+            failure(&eve, sql).await.to_string(),
+            missing.replace("crypt", "vault")
+        );
     }
-    for path in ["salaries", "vaults.salaries", "reports.payroll", "reports.payrol", "lake.\"inner\".salaries"] {
-        let error = failure(&eve, &format!("SELECT * FROM {path}")).await.message;
-        assert!(error.contains("not found") && !error.contains("Did you mean"), "{error}");
+    for path in [
+        "salaries",
+        "vaults.salaries",
+        "reports.payroll",
+        "reports.payrol",
+        "lake.\"inner\".salaries",
+    ] {
+        let error = failure(&eve, &format!("SELECT * FROM {path}"))
+            .await
+            .message;
+        assert!(
+            error.contains("not found") && !error.contains("Did you mean"),
+            "{error}"
+        );
     }
 }
 
@@ -55,23 +77,39 @@ async fn metadata_shows_nothing_of_a_closed_source() {
             client.call(GetColumnsReq::default()).await.unwrap(),
         );
         for table in ["SCHEMATA", "\"TABLES\"", "COLUMNS", "VIEWS"] {
-            shown += &rows(&client, &format!("SELECT * FROM INFORMATION_SCHEMA.{table}")).await.concat();
+            shown += &rows(
+                &client,
+                &format!("SELECT * FROM INFORMATION_SCHEMA.{table}"),
+            )
+            .await
+            .concat();
         }
         for word in ["vault", "salaries", "amount", "payroll", "reports"] {
             assert_eq!(shown.contains(word), is_admitted, "{word} for {user}");
         }
-        assert!(listed(&client).await.contains(&"lake|open|TABLE".to_owned()));
+        assert!(
+            listed(&client)
+                .await
+                .contains(&"lake|open|TABLE".to_owned())
+        );
     }
 }
 
 #[tokio::test]
 async fn neither_a_view_nor_a_prepared_handle_lends_rights() {
     let lake = with_vault().await;
-    let (bo, eve) = (lake.server.client_as("bo").await, lake.server.client_as("eve").await);
+    let (bo, eve) = (
+        lake.server.client_as("bo").await,
+        lake.server.client_as("eve").await,
+    );
     rows(&bo, "CREATE VIEW pub.base AS SELECT 1 AS amount").await;
     rows(&bo, "CREATE VIEW pub.above AS SELECT * FROM pub.base").await;
     assert_eq!(rows(&eve, "SELECT * FROM pub.above").await, ["1"]);
-    rows(&bo, "CREATE OR REPLACE VIEW pub.base AS SELECT * FROM vault.salaries").await;
+    rows(
+        &bo,
+        "CREATE OR REPLACE VIEW pub.base AS SELECT * FROM vault.salaries",
+    )
+    .await;
     assert_eq!(rows(&bo, "SELECT * FROM pub.above").await, ["7"]);
     refuses(&eve, "SELECT * FROM pub.above", &["not found"]).await;
 

@@ -23,11 +23,31 @@ async fn folders_are_listed_by_what_their_names_say() {
     ];
     // None of them is valid, since a listing opens no file.
     files.iter().for_each(|name| lake.write(name, "\"broken"));
-    let tables = ["alone", "delta", "done", "hive", "numbered", "parts", "twin.csv", "twin.json"];
-    let mut expected: Vec<_> = tables.iter().map(|name| format!("lake|{name}|TABLE")).collect();
+    let tables = [
+        "alone",
+        "delta",
+        "done",
+        "hive",
+        "numbered",
+        "parts",
+        "twin.csv",
+        "twin.json",
+    ];
+    let mut expected: Vec<_> = tables
+        .iter()
+        .map(|name| format!("lake|{name}|TABLE"))
+        .collect();
     expected.push("lake.plain.inner|x|TABLE".to_owned());
     assert_eq!(listed(&lake.client).await, expected);
-    let schemas = ["$scratch", "@ana", "INFORMATION_SCHEMA", "lake", "lake.plain", "lake.plain.inner", "sys"];
+    let schemas = [
+        "$scratch",
+        "@ana",
+        "INFORMATION_SCHEMA",
+        "lake",
+        "lake.plain",
+        "lake.plain.inner",
+        "sys",
+    ];
     assert_eq!(lake.rows("SHOW SCHEMAS").await, schemas);
 }
 
@@ -40,7 +60,11 @@ async fn settings_override_the_listing_rule() {
     for name in ["logs/web/a.csv", "events/a.csv", "years/2024/a.csv"] {
         lake.write(name, "a\n1\n");
     }
-    let expected = ["lake|events|TABLE", "lake.logs|web|TABLE", "lake.years.2024|a|TABLE"];
+    let expected = [
+        "lake|events|TABLE",
+        "lake.logs|web|TABLE",
+        "lake.years.2024|a|TABLE",
+    ];
     assert_eq!(listed(&lake.client).await, expected);
 }
 
@@ -49,7 +73,8 @@ async fn columns_are_listed_for_every_table_that_can_be_read() {
     let lake = Lake::start().await;
     lake.write("good.json", r#"{"id": 1, "Tags": ["a"], "name": "x"}"#);
     lake.write("broken.parquet", "broken");
-    lake.rows("CREATE VIEW reports.v AS SELECT 2.50 AS price").await;
+    lake.rows("CREATE VIEW reports.v AS SELECT 2.50 AS price")
+        .await;
     let sql = "SELECT TABLE_NAME, ORDINAL_POSITION, COLUMN_NAME, DATA_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE \
                FROM INFORMATION_SCHEMA.COLUMNS WHERE TABLE_SCHEMA IN ('lake', 'reports') ORDER BY 1, 2";
     let expected = [
@@ -67,12 +92,25 @@ async fn columns_are_listed_for_every_table_that_can_be_read() {
 #[tokio::test]
 async fn system_tables_answer() {
     let lake = Lake::start().await;
-    lake.rows("ALTER SESSION SET \"planner.slice_target\" = 7").await;
+    lake.rows("ALTER SESSION SET \"planner.slice_target\" = 7")
+        .await;
     let cases = [
-        ("SELECT CATALOG_NAME FROM INFORMATION_SCHEMA.CATALOGS", "DREMIO"),
-        ("SELECT COUNT(*) FROM sys.version WHERE version LIKE '25.2.0%'", "1"),
-        ("SELECT name, kind, num_val FROM sys.options WHERE status = 'CHANGED'", "planner.slice_target|LONG|7"),
-        ("SELECT * FROM sys.timezone_names WHERE timezone_name = 'Asia/Kolkata'", "Asia/Kolkata|+05:30|+05:30|false"),
+        (
+            "SELECT CATALOG_NAME FROM INFORMATION_SCHEMA.CATALOGS",
+            "DREMIO",
+        ),
+        (
+            "SELECT COUNT(*) FROM sys.version WHERE version LIKE '25.2.0%'",
+            "1",
+        ),
+        (
+            "SELECT name, kind, num_val FROM sys.options WHERE status = 'CHANGED'",
+            "planner.slice_target|LONG|7",
+        ),
+        (
+            "SELECT * FROM sys.timezone_names WHERE timezone_name = 'Asia/Kolkata'",
+            "Asia/Kolkata|+05:30|+05:30|false",
+        ),
     ];
     for (sql, row) in cases {
         assert_eq!(lake.rows(sql).await, [row], "{sql}");
@@ -83,9 +121,13 @@ async fn system_tables_answer() {
 async fn a_refresh_succeeds_for_any_table_that_exists() {
     let lake = Lake::start().await;
     lake.write("t.csv", "a\n1\n");
-    for sql in ["ALTER TABLE lake.t REFRESH METADATA", "ALTER PDS lake.t FORGET METADATA"] {
+    for sql in [
+        "ALTER TABLE lake.t REFRESH METADATA",
+        "ALTER PDS lake.t FORGET METADATA",
+    ] {
         assert!(lake.rows(sql).await[0].starts_with("true|"));
     }
     assert_eq!(lake.rows("SELECT a FROM lake.t").await, ["1"]);
-    lake.refuses("ALTER TABLE lake.missing REFRESH METADATA", &["not found"]).await;
+    lake.refuses("ALTER TABLE lake.missing REFRESH METADATA", &["not found"])
+        .await;
 }

@@ -11,16 +11,28 @@ async fn no_path_or_link_leads_out_of_a_source() {
     lake.write("folder/t.csv", "a\n2\n");
     lake.write(".hidden.csv", "a\n3\n");
     let absolute = format!("\"{}\"", outside.display());
-    for path in ["\"..\".outside.t", "\"../outside/t.csv\"", "\"folder/../../outside\"", &absolute, "\".hidden.csv\""] {
-        lake.refuses(&format!("SELECT * FROM lake.{path}"), &["not found"]).await;
+    for path in [
+        "\"..\".outside.t",
+        "\"../outside/t.csv\"",
+        "\"folder/../../outside\"",
+        &absolute,
+        "\".hidden.csv\"",
+    ] {
+        lake.refuses(&format!("SELECT * FROM lake.{path}"), &["not found"])
+            .await;
     }
     symlink(&outside, lake.path("absolute.csv")).unwrap();
     symlink("../outside", lake.path("relative")).unwrap();
     symlink("../../outside/t.csv", lake.path("folder/u.csv")).unwrap();
     for path in ["\"absolute\"", "\"relative\"", "\"relative\".t", "folder"] {
-        lake.refuses(&format!("SELECT * FROM lake.{path}"), &["PERMISSION", "inside its source"]).await;
+        lake.refuses(
+            &format!("SELECT * FROM lake.{path}"),
+            &["PERMISSION", "inside its source"],
+        )
+        .await;
     }
-    let listed = "SELECT TABLE_NAME FROM INFORMATION_SCHEMA.\"TABLES\" WHERE TABLE_SCHEMA LIKE 'lake%'";
+    let listed =
+        "SELECT TABLE_NAME FROM INFORMATION_SCHEMA.\"TABLES\" WHERE TABLE_SCHEMA LIKE 'lake%'";
     assert_eq!(lake.rows(listed).await, ["t"]);
 }
 
@@ -31,7 +43,8 @@ async fn links_inside_a_source_are_followed_but_not_round_a_loop() {
     symlink("v1", lake.path("latest")).unwrap();
     symlink(".", lake.path("v1/again")).unwrap();
     assert_eq!(lake.rows("SELECT a FROM lake.latest").await, ["1"]);
-    let schemas = "SELECT SCHEMA_NAME FROM INFORMATION_SCHEMA.SCHEMATA WHERE SCHEMA_NAME LIKE 'lake.%'";
+    let schemas =
+        "SELECT SCHEMA_NAME FROM INFORMATION_SCHEMA.SCHEMATA WHERE SCHEMA_NAME LIKE 'lake.%'";
     assert_eq!(lake.rows(schemas).await, ["lake.latest", "lake.v1"]);
 }
 

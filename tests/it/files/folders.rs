@@ -12,31 +12,76 @@ async fn a_folder_is_one_table_over_its_subfolders() {
     lake.write("t/eu/deep/one.csv", "b,A\ny,2\n");
     lake.write("t/us/two.csv", "c,a\ntrue,3.5\n");
     lake.write("t/us/header_only.csv", "a,b\n");
-    for ignored in ["_SUCCESS", ".one.csv.crc", "_temporary/0/x.csv", ".hidden/x.csv", "README.md"] {
+    for ignored in [
+        "_SUCCESS",
+        ".one.csv.crc",
+        "_temporary/0/x.csv",
+        ".hidden/x.csv",
+        "README.md",
+    ] {
         lake.write(&format!("t/{ignored}"), "a,b\n99,no\n");
     }
-    let rows = lake.rows("SELECT a, b, c, dir0, dir1 FROM lake.t ORDER BY a").await;
-    assert_eq!(rows, ["1.0|x|NULL|NULL|NULL", "2.0|y|NULL|eu|deep", "3.5|NULL|true|us|NULL"]);
+    let rows = lake
+        .rows("SELECT a, b, c, dir0, dir1 FROM lake.t ORDER BY a")
+        .await;
+    assert_eq!(
+        rows,
+        [
+            "1.0|x|NULL|NULL|NULL",
+            "2.0|y|NULL|eu|deep",
+            "3.5|NULL|true|us|NULL"
+        ]
+    );
     assert_eq!(lake.rows("SELECT a, dir0 FROM lake.t.eu").await, ["2|deep"]);
 }
 
 #[tokio::test]
 async fn partitions_are_columns_that_keep_queries_from_other_files() {
     let lake = Lake::start().await;
-    let folders = ["year=2023/city=S%C3%A3o Paulo", "year=2024/city=__HIVE_DEFAULT_PARTITION__", "year=2024/city=007"];
+    let folders = [
+        "year=2023/city=S%C3%A3o Paulo",
+        "year=2024/city=__HIVE_DEFAULT_PARTITION__",
+        "year=2024/city=007",
+    ];
     for (id, folder) in (1..).zip(folders) {
-        write_parquet(&lake.path(&format!("t/{folder}/part-0.parquet")), &batch([("id", longs([id]))]));
+        write_parquet(
+            &lake.path(&format!("t/{folder}/part-0.parquet")),
+            &batch([("id", longs([id]))]),
+        );
     }
-    let rows = lake.rows("SELECT id, \"year\" + 1, city, dir0 FROM lake.t ORDER BY id").await;
-    assert_eq!(rows, ["1|2024|São Paulo|year=2023", "2|2025|NULL|year=2024", "3|2025|007|year=2024"]);
+    let rows = lake
+        .rows("SELECT id, \"year\" + 1, city, dir0 FROM lake.t ORDER BY id")
+        .await;
+    assert_eq!(
+        rows,
+        [
+            "1|2024|São Paulo|year=2023",
+            "2|2025|NULL|year=2024",
+            "3|2025|007|year=2024"
+        ]
+    );
 
     lake.write("t/year=2025/city=Oslo/part-0.parquet", "broken");
-    let cases = [("\"year\" < 2024", "1"), ("dir0 = 'year=2024'", "5"), ("city IS NULL", "2"), ("city LIKE 'x%'", "NULL")];
+    let cases = [
+        ("\"year\" < 2024", "1"),
+        ("dir0 = 'year=2024'", "5"),
+        ("city IS NULL", "2"),
+        ("city LIKE 'x%'", "NULL"),
+    ];
     for (filter, sum) in cases {
-        assert_eq!(lake.rows(&format!("SELECT SUM(id) FROM lake.t WHERE {filter}")).await, [sum], "{filter}");
+        assert_eq!(
+            lake.rows(&format!("SELECT SUM(id) FROM lake.t WHERE {filter}"))
+                .await,
+            [sum],
+            "{filter}"
+        );
     }
-    for sql in ["SELECT COUNT(*) FROM lake.t", "SELECT * FROM lake.t WHERE \"year\" = 2025"] {
-        lake.refuses(sql, &["lake/t/year=2025/city=Oslo/part-0.parquet"]).await;
+    for sql in [
+        "SELECT COUNT(*) FROM lake.t",
+        "SELECT * FROM lake.t WHERE \"year\" = 2025",
+    ] {
+        lake.refuses(sql, &["lake/t/year=2025/city=Oslo/part-0.parquet"])
+            .await;
     }
 }
 
@@ -51,12 +96,18 @@ async fn a_folder_whose_rows_would_be_wrong_is_refused() {
         ("foreign", "more.orc", "more.orc"),
     ];
     for (table, telltale, named) in cases {
-        write_parquet(&lake.path(&format!("all/{table}/data/0.parquet")), &batch([("id", longs([1]))]));
+        write_parquet(
+            &lake.path(&format!("all/{table}/data/0.parquet")),
+            &batch([("id", longs([1]))]),
+        );
         lake.write(&format!("all/{table}/{telltale}"), "a\n1\n");
-        lake.refuses(&format!("SELECT * FROM lake.\"all\".\"{table}\""), &[named]).await;
+        lake.refuses(&format!("SELECT * FROM lake.\"all\".\"{table}\""), &[named])
+            .await;
     }
-    lake.refuses("SELECT * FROM lake.\"all\"", &["Delta Lake"]).await;
-    lake.refuses("SELECT * FROM lake.\"all\".iceberg.data", &["Iceberg"]).await;
+    lake.refuses("SELECT * FROM lake.\"all\"", &["Delta Lake"])
+        .await;
+    lake.refuses("SELECT * FROM lake.\"all\".iceberg.data", &["Iceberg"])
+        .await;
     let chosen = "SELECT id FROM TABLE(lake.\"all\".mixed(type => 'parquet'))";
     assert_eq!(lake.rows(chosen).await, ["1"]);
 }
@@ -68,12 +119,19 @@ async fn the_next_query_sees_every_change() {
         // Nothing is cached until the clock of file times has moved on.
         for pause in [0, 30, 0, 0] {
             tokio::time::sleep(Duration::from_millis(pause)).await;
-            assert_eq!(lake.rows("SELECT SUM(id) FROM lake.t").await, [expected.to_string()]);
+            assert_eq!(
+                lake.rows("SELECT SUM(id) FROM lake.t").await,
+                [expected.to_string()]
+            );
         }
     };
     let writers: [(&str, &dyn Fn(&str, i64)); 2] = [
-        ("csv", &|name, id| lake.write(name, format!("id\n{id}\n0\n"))),
-        ("parquet", &|name, id| write_parquet(&lake.path(name), &batch([("id", longs([id, 0]))]))),
+        ("csv", &|name, id| {
+            lake.write(name, format!("id\n{id}\n0\n"))
+        }),
+        ("parquet", &|name, id| {
+            write_parquet(&lake.path(name), &batch([("id", longs([id, 0]))]))
+        }),
     ];
     for (extension, write) in writers {
         let [first, second] = ["a", "sub/b"].map(|name| format!("t/{name}.{extension}"));
@@ -84,7 +142,10 @@ async fn the_next_query_sees_every_change() {
         // The same size and the same time, as `cp -p` can leave them.
         let modified = fs::metadata(lake.path(&first)).unwrap().modified().unwrap();
         write(&first, 5);
-        File::open(lake.path(&first)).unwrap().set_modified(modified).unwrap();
+        File::open(lake.path(&first))
+            .unwrap()
+            .set_modified(modified)
+            .unwrap();
         sum(7).await;
         fs::remove_file(lake.path(&second)).unwrap();
         sum(5).await;

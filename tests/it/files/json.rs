@@ -6,11 +6,20 @@ use crate::harness::Setup;
 #[tokio::test]
 async fn rows_come_as_lines_or_as_one_array() {
     let lake = Lake::start().await;
-    let objects = [r#"{"id": 1, "tags": ["a", "b"], "at": {"x": 1.5}}"#, r#"{"at": null, "ID": 2, "tags": []}"#];
+    let objects = [
+        r#"{"id": 1, "tags": ["a", "b"], "at": {"x": 1.5}}"#,
+        r#"{"at": null, "ID": 2, "tags": []}"#,
+    ];
     lake.write("lines.jsonl", objects.join("\n"));
-    lake.write("windows.json", format!("\u{feff}{}\r\n\r\n", objects.join("\r\n")));
+    lake.write(
+        "windows.json",
+        format!("\u{feff}{}\r\n\r\n", objects.join("\r\n")),
+    );
     lake.write("array.json", format!("[\n  {}\n]\n", objects.join(",\n  ")));
-    lake.write("packed.json.zst", zstd::encode_all(objects.join("\n").as_bytes(), 1).unwrap());
+    lake.write(
+        "packed.json.zst",
+        zstd::encode_all(objects.join("\n").as_bytes(), 1).unwrap(),
+    );
     for table in ["lines", "windows", "array", "packed"] {
         let rows = lake.rows(&format!("SELECT * FROM lake.\"{table}\"")).await;
         assert_eq!(rows, ["1|[a, b]|{x: 1.5}", "2|[]|NULL"], "{table}");
@@ -21,7 +30,10 @@ async fn rows_come_as_lines_or_as_one_array() {
 async fn types_come_from_the_whole_file() {
     let lake = Lake::start().await;
     let last = r#"{"n": 1.9, "mixed": {"a": [1]}, "big": 12345678901234567890, "late": true}"#;
-    lake.write("t.json", "{\"n\": 1, \"mixed\": 1, \"big\": 1}\n".repeat(20_000) + last);
+    lake.write(
+        "t.json",
+        "{\"n\": 1, \"mixed\": 1, \"big\": 1}\n".repeat(20_000) + last,
+    );
     let rows = lake.rows("SELECT * FROM lake.t WHERE late").await;
     assert_eq!(rows, [r#"1.9|{"a": [1]}|12345678901234567890|true"#]);
 }
@@ -51,6 +63,10 @@ async fn a_file_that_cannot_be_read_is_named_with_its_line_and_cause() {
     for (number, (contents, line, cause)) in cases.into_iter().enumerate() {
         let file = format!("t{number}.json");
         lake.write(&file, contents);
-        lake.refuses(&format!("SELECT * FROM lake.t{number}"), &[&file, line, cause]).await;
+        lake.refuses(
+            &format!("SELECT * FROM lake.t{number}"),
+            &[&file, line, cause],
+        )
+        .await;
     }
 }

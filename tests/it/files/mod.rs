@@ -44,7 +44,9 @@ impl Lake {
     /// Each column as its name and its type.
     pub async fn columns(&self, table: &str) -> Vec<String> {
         let described = self.rows(&format!("DESCRIBE {table}")).await;
-        let columns = described.iter().map(|row| row.split('|').take(2).collect::<Vec<_>>().join(" "));
+        let columns = described
+            .iter()
+            .map(|row| row.split('|').take(2).collect::<Vec<_>>().join(" "));
         columns.collect()
     }
 
@@ -56,5 +58,8 @@ impl Lake {
 /// Checks that `sql` fails with an error that has all of `words`.
 pub async fn refuses(client: &Client, sql: &str, words: &[&str]) {
     let error = failure(client, sql).await.to_string();
-    assert!(words.iter().all(|word| error.contains(word)), "{sql}: expected {words:?} in: {error}");
+    assert!(
+        words.iter().all(|word| error.contains(word)),
+        "{sql}: expected {words:?} in: {error}"
+    );
 }

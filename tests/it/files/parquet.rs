@@ -25,7 +25,8 @@ pub fn longs(values: impl IntoIterator<Item = i64>) -> ArrayRef {
 
 pub fn in_row_groups(batch: &RecordBatch, rows: usize) -> Vec<u8> {
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(rows));
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap()
 }
@@ -33,7 +34,9 @@ pub fn in_row_groups(batch: &RecordBatch, rows: usize) -> Vec<u8> {
 /// The sum of a scan's counter in `EXPLAIN ANALYZE`, as it is shown.
 pub async fn counter(lake: &Lake, sql: &str, name: &str) -> String {
     let plan = lake.rows(&format!("EXPLAIN ANALYZE {sql}")).await.concat();
-    let (_, after) = plan.split_once(&format!(" {name}=")).unwrap_or_else(|| panic!("no {name} in {plan}"));
+    let (_, after) = plan
+        .split_once(&format!(" {name}="))
+        .unwrap_or_else(|| panic!("no {name} in {plan}"));
     after.split([',', ']']).next().unwrap().to_owned()
 }
 
@@ -41,11 +44,15 @@ pub async fn counter(lake: &Lake, sql: &str, name: &str) -> String {
 async fn int96_timestamps_keep_their_year() {
     let lake = Lake::start().await;
     let schema = parse_message_type("message spark { required int96 moment; }").unwrap();
-    let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default()).unwrap();
+    let mut writer =
+        SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default()).unwrap();
     let mut group = writer.next_row_group().unwrap();
     let mut column = group.next_column().unwrap().unwrap();
     let julian_days = [1_721_426, 5_373_484].map(|day| Int96::from(vec![0, 0, day]));
-    column.typed::<Int96Type>().write_batch(&julian_days, None, None).unwrap();
+    column
+        .typed::<Int96Type>()
+        .write_batch(&julian_days, None, None)
+        .unwrap();
     column.close().unwrap();
     group.close().unwrap();
     lake.write("t.parquet", writer.into_inner().unwrap());
@@ -77,32 +84,67 @@ async fn files_merge_by_name_and_widen() {
     let lake = Lake::start().await;
     let narrow = Arc::new(Int32Array::from(vec![1]));
     let coded = Arc::new(DictionaryArray::<Int8Type>::from_iter(["a"]));
-    write_parquet(&lake.path("t/1.parquet"), &batch([("id", narrow), ("Name", coded)]));
+    write_parquet(
+        &lake.path("t/1.parquet"),
+        &batch([("id", narrow), ("Name", coded)]),
+    );
     let zoned = TimestampMicrosecondArray::from(vec![3_600_000_000]).with_timezone("Asia/Tokyo");
     let plain = Arc::new(StringArray::from(vec!["b"]));
-    let second = batch([("NAME", plain), ("seen", Arc::new(zoned)), ("id", longs([1 << 40]))]);
+    let second = batch([
+        ("NAME", plain),
+        ("seen", Arc::new(zoned)),
+        ("id", longs([1 << 40])),
+    ]);
     write_parquet(&lake.path("t/2.parquet"), &second);
 
-    assert_eq!(lake.columns("lake.t").await, ["id BIGINT", "Name CHARACTER VARYING", "seen TIMESTAMP"]);
+    assert_eq!(
+        lake.columns("lake.t").await,
+        ["id BIGINT", "Name CHARACTER VARYING", "seen TIMESTAMP"]
+    );
     let all = ["1|a|NULL", "1099511627776|b|1970-01-01T01:00:00"];
     assert_eq!(lake.rows("SELECT * FROM lake.t ORDER BY id").await, all);
-    assert_eq!(lake.rows("SELECT * FROM lake.t WHERE seen IS NULL").await, all[..1]);
-    assert_eq!(lake.rows("SELECT * FROM lake.t WHERE name = 'b'").await, all[1..]);
-    assert_eq!(lake.rows("SELECT MIN(id), COUNT(seen) FROM lake.t").await, ["1|1"]);
+    assert_eq!(
+        lake.rows("SELECT * FROM lake.t WHERE seen IS NULL").await,
+        all[..1]
+    );
+    assert_eq!(
+        lake.rows("SELECT * FROM lake.t WHERE name = 'b'").await,
+        all[1..]
+    );
+    assert_eq!(
+        lake.rows("SELECT MIN(id), COUNT(seen) FROM lake.t").await,
+        ["1|1"]
+    );
 
     write_parquet(&lake.path("t/3.parquet"), &batch([("name", longs([7]))]));
-    lake.refuses("SELECT * FROM lake.t", &["Name is BIGINT in lake/t/3.parquet"]).await;
+    lake.refuses(
+        "SELECT * FROM lake.t",
+        &["Name is BIGINT in lake/t/3.parquet"],
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn filters_skip_row_groups_and_probes_scan_nothing() {
     let lake = Lake::start().await;
-    lake.write("t.parquet", in_row_groups(&batch([("id", longs(0..1000))]), 100));
+    lake.write(
+        "t.parquet",
+        in_row_groups(&batch([("id", longs(0..1000))]), 100),
+    );
     let sql = "SELECT id FROM lake.t WHERE id = 250";
-    assert_eq!(counter(&lake, sql, "row_groups_pruned_statistics").await, "10 total → 1 matched");
+    assert_eq!(
+        counter(&lake, sql, "row_groups_pruned_statistics").await,
+        "10 total → 1 matched"
+    );
     for probe in ["WHERE 1=0", "LIMIT 0", "WHERE 1 <> 1 LIMIT 0"] {
-        let plan = lake.rows(&format!("EXPLAIN PLAN FOR SELECT * FROM lake.t {probe}")).await.concat();
-        assert!(plan.contains("EmptyExec") && !plan.contains("t.parquet"), "{plan}");
+        let plan = lake
+            .rows(&format!("EXPLAIN PLAN FOR SELECT * FROM lake.t {probe}"))
+            .await
+            .concat();
+        assert!(
+            plan.contains("EmptyExec") && !plan.contains("t.parquet"),
+            "{plan}"
+        );
     }
 }
 
@@ -112,11 +154,19 @@ async fn a_damaged_file_is_named() {
     let whole = in_row_groups(&batch([("id", longs(0..1000))]), 1000);
     let mut garbled = whole.clone();
     garbled[4..200].fill(0xff);
-    let cases = [("cut", &whole[..whole.len() / 2]), ("garbled", &garbled), ("blank", &[])];
+    let cases = [
+        ("cut", &whole[..whole.len() / 2]),
+        ("garbled", &garbled),
+        ("blank", &[]),
+    ];
     for (table, contents) in cases {
         let file = format!("{table}.parquet");
         lake.write(&file, contents);
-        lake.refuses(&format!("SELECT * FROM lake.{table}"), &["DATA_READ", &file]).await;
+        lake.refuses(
+            &format!("SELECT * FROM lake.{table}"),
+            &["DATA_READ", &file],
+        )
+        .await;
     }
 }
 
@@ -124,7 +174,8 @@ async fn a_damaged_file_is_named() {
 async fn a_file_that_changes_in_mid_query_fails_it() {
     let lake = Lake::start().await;
     let contents = |first| in_row_groups(&batch([("id", longs(first..first + 1000))]), 100);
-    lake.rows("ALTER SESSION SET \"exec.query.start_paused\" = true").await;
+    lake.rows("ALTER SESSION SET \"exec.query.start_paused\" = true")
+        .await;
     let changes: [&dyn Fn(); 4] = [
         &|| lake.write("t.parquet", contents(1)),
         &|| lake.write("t.parquet", &contents(0)[..500]),
@@ -139,10 +190,16 @@ async fn a_file_that_changes_in_mid_query_fails_it() {
         lake.write("t.parquet", contents(0));
         let mut rows = lake.client.query("SELECT * FROM lake.t").await.unwrap();
         let paused = "SELECT job_id FROM sys.jobs WHERE status = 'PAUSED'";
-        crate::harness::eventually("the pause", async || !crate::harness::rows(&watcher, paused).await.is_empty()).await;
+        crate::harness::eventually("the pause", async || {
+            !crate::harness::rows(&watcher, paused).await.is_empty()
+        })
+        .await;
         change();
         assert!(lake.client.resume(rows.id()).await.unwrap());
         let error = rows.collect().await.unwrap_err().message;
-        assert!(error.contains("lake/t.parquet: it changed while the query ran"), "{error}");
+        assert!(
+            error.contains("lake/t.parquet: it changed while the query ran"),
+            "{error}"
+        );
     }
 }

@@ -139,11 +139,7 @@ pub(super) fn survey(mut input: Input, options: &CsvOptions, stop: &Stop) -> Res
         is_typed: options.infer,
         fields,
     });
-    Ok(Layout {
-        columns,
-        grammar,
-        index,
-    })
+    Ok(Layout::new(columns, grammar, index))
 }
 
 /// Spreadsheets write semicolons exactly where the comma is the decimal mark.

@@ -99,11 +99,7 @@ pub(super) fn survey(mut input: Input, stop: &Stop) -> Result<Layout> {
         return Err(input.error(format!("the rows have more than {MAX_COLUMNS} keys")));
     }
     let is_array = reader.place == Place::AfterArray;
-    Ok(Layout {
-        columns,
-        grammar: Grammar::Json { is_array },
-        index,
-    })
+    Ok(Layout::new(columns, Grammar::Json { is_array }, index))
 }
 
 fn observe_members(members: &mut Members, object: Value) {
