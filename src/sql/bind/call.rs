@@ -13,6 +13,7 @@ use super::Binder;
 use super::coerce::{expect_type, is_untyped_parameter};
 use super::scope::{Clause, Env};
 use crate::error::{Error, Result};
+use crate::functions;
 use crate::functions::operators::{cast, sql_name};
 use crate::names;
 use crate::session::Family;
@@ -98,7 +99,12 @@ impl<'a> Binder<'a> {
             self.unify(env, &mut arguments, &within, at)?;
         }
         self.type_arguments(env, &**function, &mut arguments, at)?;
-        self.checked(env, name, function.call(arguments), at)
+        self.checked(
+            env,
+            name,
+            functions::call(Arc::clone(function), arguments),
+            at,
+        )
     }
 
     /// Stands for a row for each element. The select list plans it.
