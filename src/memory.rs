@@ -66,8 +66,22 @@ impl Budget {
         self.share(self.current.fetch_add(bytes, Ordering::AcqRel), bytes)
     }
 
-    pub fn try_take(self: &Arc<Self>, bytes: usize) -> Option<Share> {
-        let ceiling = self.ceiling(bytes);
+    /// Large requests stay in the lower half, so that they cannot starve results.
+    pub fn take_for_request(self: &Arc<Self>, bytes: usize) -> Option<Share> {
+        let ceiling = if bytes > SMALL_FRAME {
+            self.maximum / 2
+        } else {
+            self.ceiling(bytes)
+        };
+        self.take_below(ceiling, bytes)
+    }
+
+    /// Whether those who can make do with less should.
+    pub fn is_tight(&self) -> bool {
+        self.current() > self.maximum / 4
+    }
+
+    fn take_below(self: &Arc<Self>, ceiling: usize, bytes: usize) -> Option<Share> {
         let add = |current: usize| current.checked_add(bytes).filter(|&sum| sum <= ceiling);
         let before = self
             .current
@@ -86,7 +100,7 @@ impl Budget {
         }
         loop {
             let freed = self.freed.notified();
-            if let Some(share) = self.try_take(bytes) {
+            if let Some(share) = self.take_below(self.ceiling(bytes), bytes) {
                 return Ok(share);
             }
             freed.await;
@@ -106,6 +120,12 @@ impl Budget {
             budget: Arc::clone(self),
             bytes,
         }
+    }
+}
+
+impl Share {
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 }
 
@@ -154,7 +174,7 @@ mod tests {
         let second = budget.take(2 * MIB).await.unwrap();
         let mut third = Box::pin(budget.take(MIB));
         assert!((&mut third).now_or_never().is_none());
-        drop(budget.try_take(SMALL_FRAME).unwrap());
+        drop(budget.take_for_request(SMALL_FRAME).unwrap());
 
         drop(first);
         drop((third.await.unwrap(), second));

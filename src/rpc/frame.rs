@@ -199,11 +199,14 @@ impl FrameCodec {
         self.limit = limit;
     }
 
-    fn admits(&mut self, len: usize) -> bool {
+    /// Whether a frame of `len` may go on arriving. It is charged for the `room`
+    /// that it has come to need, so a length alone takes nothing from others.
+    fn admits(&mut self, len: usize, room: usize) -> bool {
         match &self.budget {
             _ if len > self.limit => false,
             Some(budget) if len > READ_BUFFER => {
-                self.share = self.share.take().or_else(|| budget.try_take(len));
+                let held = self.share.take().filter(|share| share.bytes() >= room);
+                self.share = held.or_else(|| budget.take_for_request(room));
                 self.share.is_some()
             }
             _ => true,
@@ -228,30 +231,36 @@ impl Decoder for FrameCodec {
             return Err(FrameError::Malformed("no header"));
         }
         let total = prefix + len;
-        if !self.admits(len) {
+        let room = total.min((buffer.len() + 1).next_power_of_two().max(READ_BUFFER));
+        if !self.admits(len, room) {
             let Some(start) = buffer.get(prefix..total.min(prefix + MAX_HEADER)) else {
                 return Ok(None);
             };
             let header = take_header(&mut Bytes::copy_from_slice(start))?;
-            self.skipping = total;
+            self.skipping = total.saturating_sub(buffer.len());
+            *buffer = fresh_buffer(buffer.get(total..).unwrap_or_default());
             return Ok(Some(Inbound::Skipped { header, len }));
         }
         if buffer.len() < total {
-            buffer.reserve(total - buffer.len());
+            buffer.reserve(room - buffer.len());
             return Ok(None);
         }
         let bytes = buffer.split_to(total).freeze().slice(prefix..);
         if len > READ_BUFFER {
             // The swollen buffer leaves with the frame.
-            let mut fresh = BytesMut::with_capacity(READ_BUFFER);
-            fresh.extend_from_slice(buffer);
-            *buffer = fresh;
+            *buffer = fresh_buffer(buffer);
         }
         Ok(Some(Inbound::Frame(
             Frame::parse(bytes)?,
             self.share.take(),
         )))
     }
+}
+
+fn fresh_buffer(unread: &[u8]) -> BytesMut {
+    let mut buffer = BytesMut::with_capacity(READ_BUFFER);
+    buffer.extend_from_slice(unread);
+    buffer
 }
 
 impl Encoder<Frame> for FrameCodec {
@@ -351,9 +360,12 @@ mod tests {
         let budget = Budget::new(0, 1 << 20);
         let mut codec = FrameCodec::new(MAX_FRAME, Some(Arc::clone(&budget)));
         let read = read_in_steps(&mut codec, &bytes_of([request(5000)]), 100).unwrap();
-        assert_eq!(budget.current(), 5011);
+        assert_eq!(budget.current(), 5013);
         drop(read);
         assert_eq!(budget.current(), 0);
+
+        read_in_steps(&mut codec, &bytes_of([request(400_000)])[..3000], 100).unwrap();
+        assert_eq!(budget.current(), 4096);
     }
 
     fn any_frame() -> impl Strategy<Value = Frame> {
@@ -409,7 +421,7 @@ mod tests {
             let budget = Budget::new(0, usize::MAX);
             let mut codec = FrameCodec::new(2000, Some(Arc::clone(&budget)));
             let frames = read_in_steps(&mut codec, &stream, 5).map_or(2, |read| read.len());
-            prop_assert!(budget.peak() <= 2000 * (frames + 1));
+            prop_assert!(budget.peak() <= 2005 * (frames + 1));
         }
     }
 }

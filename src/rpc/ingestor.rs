@@ -31,6 +31,9 @@ use crate::work::{Priority, Request, Results, UserWorker};
 /// replies that a client which never reads can have the server hold.
 const CONCURRENT_CALLS: usize = 4;
 
+/// Live queries on one connection, which must not take all of its user's.
+const MAX_QUERIES: usize = 128;
+
 /// Who is making a call.
 pub(super) struct Caller {
     pub worker: Arc<UserWorker>,
@@ -175,6 +178,10 @@ impl WorkIngestor {
     }
 
     fn submit(&self, query: proto::RunQuery) -> Result<Results<Parcel>> {
+        if self.queries.lock().len() >= MAX_QUERIES {
+            return Err(ErrorKind::Resource
+                .error(format!("A connection may have {MAX_QUERIES} live queries")));
+        }
         let context = self.session.context();
         let class = query
             .priority

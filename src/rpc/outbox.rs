@@ -97,7 +97,13 @@ impl Outbox {
     /// Waits for room in this connection's window, then in the port's budget.
     pub async fn large(&self, frame: Frame) -> Result<Parcel> {
         let size = frame.size();
-        let room = u32::try_from(size).map_or(WINDOW_BYTES, |size| size.min(WINDOW_BYTES));
+        // With many stalled clients, each gets one batch at a time.
+        let claim = if self.budget.is_tight() {
+            size * 2
+        } else {
+            size
+        };
+        let room = claim.min(WINDOW_BYTES as usize) as u32;
         let place = Arc::clone(&self.window).acquire_many_owned(room).await;
         let place = place.map_err(|_| ErrorKind::Connection.error("The client went away"))?;
         let hold = Hold {
