@@ -5,8 +5,10 @@ import java.sql.SQLException;
 import java.sql.Time;
 import java.sql.Timestamp;
 import java.time.Duration;
+import java.time.Instant;
 import java.time.LocalTime;
 import java.time.Period;
+import java.time.ZoneOffset;
 import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
@@ -54,7 +56,7 @@ final class Cells {
     } else if (value instanceof Timestamp timestamp) {
       return timestamp.toLocalDateTime().toString();
     } else if (value instanceof Time time) {
-      return LocalTime.ofNanoOfDay(time.getTime() * 1_000_000).toString();
+      return LocalTime.ofInstant(Instant.ofEpochMilli(time.getTime()), ZoneOffset.UTC).toString();
     } else if (value instanceof List || value instanceof Map) {
       return result.getString(column).replaceAll("\\s", "");
     }

@@ -1,5 +1,7 @@
+import java.lang.reflect.InvocationTargetException;
 import java.sql.DatabaseMetaData;
 import java.sql.SQLException;
+import java.sql.SQLFeatureNotSupportedException;
 import java.sql.Types;
 import java.util.Comparator;
 import java.util.List;
@@ -16,24 +18,31 @@ final class MetadataCases {
     browse(cases, "getCatalogs", MetadataCases::catalogs);
     browse(cases, "getSchemas", MetadataCases::schemas);
     browse(cases, "getTables", MetadataCases::tables);
-    browse(cases, "patterns and escapes", MetadataCases::patterns);
+    browse(cases, "patterns", MetadataCases::patterns);
     browse(cases, "getColumns", MetadataCases::columns);
     browse(cases, "a broken file breaks no listing", MetadataCases::brokenFile);
+    cases.add("metadata/escapes", MetadataCases::escapes);
+    // Drill's driver writes LIKE without its ESCAPE clause.
+    cases.add(Family.DREMIO, "metadata by SQL/escapes", bySql(MetadataCases::escapes));
     cases.add("metadata/patterns ignore case", MetadataCases::caseBlind);
     cases.add("metadata/every listed table can be queried", MetadataCases::listedTables);
+    cases.add("metadata/every getter answers", MetadataCases::getters);
     cases.add("metadata/claims are true", MetadataCases::claims);
   }
 
   private static void browse(Cases cases, String name, Browse browse) {
     String catalog = cases.family.name();
-    cases.add("metadata/" + name, db -> browse.run(db.connection.getMetaData(), catalog));
-    cases.add(
-        "metadata by SQL/" + name,
-        db -> {
-          try (var bySql = db.with("server.metadata.disabled", "true")) {
-            browse.run(bySql.connection.getMetaData(), catalog);
-          }
-        });
+    Cases.Body body = db -> browse.run(db.connection.getMetaData(), catalog);
+    cases.add("metadata/" + name, body);
+    cases.add("metadata by SQL/" + name, bySql(body));
+  }
+
+  private static Cases.Body bySql(Cases.Body body) {
+    return db -> {
+      try (var withoutCalls = db.with("server.metadata.disabled", "true")) {
+        body.run(withoutCalls);
+      }
+    };
   }
 
   private static void catalogs(DatabaseMetaData meta, String catalog) throws SQLException {
@@ -63,10 +72,14 @@ final class MetadataCases {
   }
 
   private static void patterns(DatabaseMetaData meta, String catalog) throws SQLException {
-    String escaped = "zip" + meta.getSearchStringEscape() + "_codes";
     Check.equal(List.of("zipXcodes", "zip_codes"), tableNames(meta, "zip_codes"));
-    Check.equal(List.of("zip_codes"), tableNames(meta, escaped));
     Check.equal(List.of(), tableNames(meta, ""));
+  }
+
+  private static void escapes(Session db) throws SQLException {
+    var meta = db.connection.getMetaData();
+    String pattern = "zip" + meta.getSearchStringEscape() + "_codes";
+    Check.equal(List.of("zip_codes"), tableNames(meta, pattern));
   }
 
   private static void columns(DatabaseMetaData meta, String catalog) throws SQLException {
@@ -107,6 +120,20 @@ final class MetadataCases {
       var probe = db.query("SELECT * FROM \"%s\".\"%s\" LIMIT 0".formatted(parts[0], parts[1]));
       var listed = meta.getColumns(null, parts[0], parts[1].replace("_", "\\_"), null);
       Check.equal(Cells.labels(probe.getMetaData()), Cells.rows(listed, "COLUMN_NAME"));
+    }
+  }
+
+  private static void getters(Session db) throws ReflectiveOperationException, SQLException {
+    var meta = db.connection.getMetaData();
+    for (var getter : DatabaseMetaData.class.getMethods()) {
+      if (getter.getParameterCount() == 0) {
+        try {
+          getter.invoke(meta);
+        } catch (InvocationTargetException failure) {
+          boolean isDriversOwn = failure.getCause() instanceof SQLFeatureNotSupportedException;
+          Check.that(isDriversOwn, getter.getName() + " threw " + failure.getCause());
+        }
+      }
     }
   }
 

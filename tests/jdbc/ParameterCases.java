@@ -6,6 +6,7 @@ import java.sql.Time;
 import java.sql.Timestamp;
 import java.sql.Types;
 import java.util.List;
+import java.util.stream.IntStream;
 
 /** Every setter of Dremio's driver, in every place. Drill's driver has no parameters. */
 final class ParameterCases {
@@ -72,6 +73,7 @@ final class ParameterCases {
     cases.add("parameters/values are never read as SQL", ParameterCases::injection);
     cases.add("parameters/a new value for each run", ParameterCases::rebinding);
     cases.add("parameters/before 1970", ParameterCases::before1970);
+    cases.add("parameters/a 5 MB string, and 2,000 values", ParameterCases::large);
     cases.add("parameters/INSERT", ParameterCases::insert);
     for (String zone : List.of("America/New_York", "Asia/Tokyo", "Asia/Kolkata")) {
       cases.add(
@@ -186,6 +188,13 @@ final class ParameterCases {
       Setter date = (s, i) -> s.setDate(i, Date.valueOf(day));
       Check.equal(List.of(day), run(db, "SELECT CAST(? AS DATE)", date));
     }
+  }
+
+  private static void large(Session db) throws SQLException {
+    Check.equal(List.of("5000000"), run(db, "SELECT LENGTH(?)", text("x".repeat(5_000_000))));
+    Setter[] values = IntStream.range(15, 2015).mapToObj(n -> integer(n)).toArray(Setter[]::new);
+    String sql = "SELECT COUNT(*) FROM lake.orders WHERE quantity IN (?" + ", ?".repeat(1999) + ")";
+    Check.equal(List.of("2"), run(db, sql, values));
   }
 
   private static void insert(Session db) throws SQLException {

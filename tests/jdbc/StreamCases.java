@@ -4,10 +4,14 @@ import java.util.ArrayList;
 import java.util.Map;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Long results, and each way in which one can end early. */
 final class StreamCases {
   private static final long ENDLESS = 1_000_000_000_000L;
+
+  /** More rows than the socket and a driver's queue of 100 batches can hold. */
+  private static final long BEYOND_BUFFERS = 10_000_000;
 
   /** Gives no row for hours. */
   private static final String SLOW = "SELECT SUM(MOD(value, 7)) FROM " + series(ENDLESS);
@@ -24,6 +28,7 @@ final class StreamCases {
     repeat(cases, 200 / share, "failures after the first batch", StreamCases::lateFailure);
     repeat(cases, 30 / share, "whole reads of 5 million rows", db -> readSeries(db, 5_000_000));
     repeat(cases, 500 / share, "rounds of big query, cancel, SELECT 1", StreamCases::cancelRound);
+    cases.add("streams/a reader that stops for a while loses no row", StreamCases::stalledReader);
     cases.add("streams/cancel before the first row", StreamCases::cancelWhileWaiting);
     cases.add("streams/setQueryTimeout", StreamCases::timeout);
     cases.add("streams/closing a result cancels its query", StreamCases::closeResult);
@@ -46,20 +51,36 @@ final class StreamCases {
   }
 
   /** Dremio's driver takes a plain FAILED for the end of the rows, if it is waiting for more. */
-  private static void lateFailure(Session db) {
-    Check.fails(
-        () -> {
-          try (var statement = db.statement()) {
-            drain(statement.executeQuery("SELECT 1 / (200000 - value) FROM " + series(200_000)));
-          }
-        },
-        "zero");
+  static void lateFailure(Session db) throws SQLException {
+    String sql = "SELECT value, 1 / (200000 - value) FROM " + series(200_000);
+    var firstBatchCame = new AtomicBoolean();
+    // The failure may overtake the batch on its way to the reader. That round does not count.
+    while (!firstBatchCame.get()) {
+      try (var statement = db.statement()) {
+        Check.Action read =
+            () -> {
+              var result = statement.executeQuery(sql);
+              firstBatchCame.set(true);
+              drain(result);
+            };
+        Check.fails(read, "zero");
+      }
+    }
   }
 
   private static void readSeries(Session db, long rows) throws SQLException {
     try (var statement = db.statement()) {
       expectSeries(statement.executeQuery(selectSeries(rows)), rows);
     }
+  }
+
+  private static void stalledReader(Session db) throws Exception {
+    var result = db.query(selectSeries(BEYOND_BUFFERS));
+    Thread.sleep(3000);
+    try (var other = db.with(Map.of())) {
+      other.expect("SELECT COUNT(*) FROM lake.orders", "4");
+    }
+    expectSeries(result, BEYOND_BUFFERS);
   }
 
   private static void cancelRound(Session db) throws SQLException {
@@ -82,7 +103,10 @@ final class StreamCases {
   private static void timeout(Session db) throws Exception {
     try (var statement = db.statement()) {
       statement.setQueryTimeout(1);
-      Check.fails(() -> statement.executeQuery(SLOW).next(), "imed out");
+      var failure = Check.fails(() -> statement.executeQuery(SLOW).next());
+      // Dremio has a class of its own for this.
+      Check.that(
+          failure.getClass().getSimpleName().equalsIgnoreCase("SQLTimeoutException"), failure);
     }
     db.await(LIVE_SERIES);
   }
@@ -123,12 +147,10 @@ final class StreamCases {
   }
 
   private static void pauseMidway(Session db) throws Exception {
-    // More than the driver's queue of 100 batches and the socket can hold.
-    long rows = 10_000_000;
     try (var reader = db.with(Map.of())) {
-      var result = reader.query(selectSeries(rows));
+      var result = reader.query(selectSeries(BEYOND_BUFFERS));
       db.rows("PAUSE QUERY '" + liveJob(db) + "'");
-      var reading = inBackground(() -> expectSeries(result, rows));
+      var reading = inBackground(() -> expectSeries(result, BEYOND_BUFFERS));
       db.await(LIVE_SERIES, "PAUSED");
       db.rows("RESUME QUERY '" + liveJob(db) + "'");
       reading.get();

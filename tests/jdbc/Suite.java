@@ -37,7 +37,7 @@ final class Suite {
     var driver = JdbcDriver.load(jar, transport);
     var cases = new Cases(driver.family(), transport);
     ConnectionCases.addTo(cases);
-    TypeCases.addTo(cases, Files.readAllLines(work.resolve("all_types.tsv")));
+    TypeCases.addTo(cases, Files.readAllLines(work.resolve(driver.family() + ".tsv")));
     MetadataCases.addTo(cases);
     StatementCases.addTo(cases);
     ParameterCases.addTo(cases);
@@ -83,6 +83,11 @@ final class Suite {
   private void fail(String name, Throwable cause) {
     failed++;
     System.out.printf("FAIL  %s%n%s", name, cause.toString().indent(6));
+    for (Throwable deeper = cause.getCause(); deeper != null; deeper = deeper.getCause()) {
+      if (!cause.toString().contains(String.valueOf(deeper.getMessage()))) {
+        System.out.print(("from " + deeper).indent(6));
+      }
+    }
     for (var frame : cause.getStackTrace()) {
       if (frame.getClassName().endsWith("Cases")) {
         System.out.printf("      at %s:%d%n", frame.getFileName(), frame.getLineNumber());

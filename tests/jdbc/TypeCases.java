@@ -1,15 +1,13 @@
+import java.io.IOException;
 import java.sql.ResultSet;
 import java.sql.ResultSetMetaData;
 import java.sql.SQLException;
 import java.sql.Types;
 import java.util.List;
-import java.util.Set;
 import java.util.TimeZone;
 
 /** Every type that a file or an expression can produce arrives exactly, or fails by name. */
 final class TypeCases {
-  private static final Set<String> NESTED = Set.of("ARRAY", "STRUCT", "MAP");
-
   /** A column of {@code lake.all_types}, as {@code fixtures.py} describes it. */
   private record Column(String name, String type, List<String> cells) {
     static Column parse(String line) {
@@ -36,6 +34,11 @@ final class TypeCases {
     }
     cases.add("types/all at once, over many batches", db -> manyBatches(db, columns));
     cases.add("types/all at once, with no rows", db -> noRows(db, columns));
+    if (!cases.transport.isTls()) {
+      for (var format : Relay.Format.values()) {
+        cases.add(Family.DREMIO, "types/in " + format, db -> olderFormat(db, format, columns));
+      }
+    }
     for (String unfit : List.of("year_10000", "year_0", "digits_50")) {
       cases.add(
           "types/" + unfit + " fails by name",
@@ -84,9 +87,11 @@ final class TypeCases {
     Check.equal(column.type, prepared.getColumnTypeName(1));
     Check.equal(column.type, result.getColumnTypeName(1));
     Check.equal(result.getColumnType(1), prepared.getColumnType(1));
-    Check.equal(result.getColumnType(1), listed.getInt("DATA_TYPE"));
-    // Neither driver asks getColumns for the names of nested types.
-    Check.equal(NESTED.contains(column.type) ? "ANY" : column.type, listed.getString("TYPE_NAME"));
+    // As in Dremio, the catalog's word for a struct is ROW.
+    Check.equal(column.type.replace("STRUCT", "ROW"), listed.getString("TYPE_NAME"));
+    // The drivers turn the name ARRAY into Types.ARRAY there, and into Types.OTHER in a result.
+    int code = column.type.equals("ARRAY") ? Types.ARRAY : result.getColumnType(1);
+    Check.equal(code, listed.getInt("DATA_TYPE"));
     if (result.getColumnType(1) == Types.DECIMAL) {
       var digits = List.of(listed.getInt("COLUMN_SIZE"), listed.getInt("DECIMAL_DIGITS"));
       Check.equal(digits, List.of(prepared.getPrecision(1), prepared.getScale(1)));
@@ -101,6 +106,7 @@ final class TypeCases {
       int n = result.getInt(1);
       for (int at = 0; at < columns.size(); at++) {
         Check.equal(columns.get(at).cells.get(n), Cells.text(result, at + 2));
+        Check.equal(result.wasNull(), result.getString(at + 2) == null);
       }
     }
     Check.equal(751 * columns.get(0).cells.size(), rows);
@@ -111,6 +117,21 @@ final class TypeCases {
     Check.that(!result.next(), "a row came");
     for (int at = 0; at < columns.size(); at++) {
       Check.equal(columns.get(at).type, result.getMetaData().getColumnTypeName(at + 2));
+    }
+  }
+
+  private static void olderFormat(Session db, Relay.Format format, List<Column> columns)
+      throws IOException, SQLException {
+    try (var relay = new Relay(db.server, format);
+        var older = new Session(db.driver, relay.server)) {
+      // These formats have no MAP, and send a list of its entries.
+      var known =
+          columns.stream()
+              .map(c -> new Column(c.name, c.type.replace("MAP", "ARRAY"), c.cells))
+              .toList();
+      noRows(older, known);
+      manyBatches(older, known);
+      StreamCases.lateFailure(older);
     }
   }
 
@@ -175,7 +196,9 @@ final class TypeCases {
     var result = db.query("SELECT placed, cutoff, shipped FROM lake.orders WHERE id = 2");
     result.next();
     Check.equal("2024-03-10", result.getDate(1).toString());
-    Check.equal("12:30:45", result.getTime(2).toString());
+    // Drill's driver takes a TIME for an instant in UTC, and so shows it in the JVM's zone.
+    Object clock = db.driver.family() == Family.DRILL ? Cells.text(result, 2) : result.getTime(2);
+    Check.equal("12:30:45", clock.toString());
     Check.equal("2024-03-10 12:30:45.123", result.getTimestamp(3).toString());
   }
 }

@@ -4,7 +4,7 @@ Arrow's C++ writer makes them, so that they share no code with the server's read
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -26,6 +26,14 @@ class Column:
     arrow_type: pa.DataType
     sql_type: str
     cells: list[tuple[object, str]]
+    drill_json: list[str] | None = None
+    """The cells' texts where Drill's driver gets JSON text in place of the type."""
+
+    def describe(self, family: str) -> str:
+        column = self
+        if family == "DRILL" and self.drill_json:
+            column = replace(self, sql_type="CHARACTER VARYING", cells=plain(*self.drill_json))
+        return "\t".join([self.name, column.sql_type, *(text for _, text in column.padded())])
 
     def padded(self) -> list[tuple[object, str]]:
         """The cells with a null in second place, and more up to the table's length."""
@@ -138,7 +146,7 @@ def temporals() -> list[Column]:
 def nested() -> list[Column]:
     lists: list[tuple[object, str]] = [([1, 2], "[1,2]"), ([], "[]"), ([None, 3], "[null,3]")]
     point = pa.struct([("x", pa.int32()), ("tag", pa.string())])
-    first = ({"x": 1, "tag": "é"}, '{"x":1,"tag":"é"}')
+    here, json = {"x": 1, "tag": "é"}, '{"x":1,"tag":"é"}'
     return [
         Column("list", pa.list_(pa.int32()), "ARRAY", lists),
         Column("large_list", pa.large_list(pa.int64()), "ARRAY", lists),
@@ -156,19 +164,23 @@ def nested() -> list[Column]:
             "ARRAY",
             [([[1], [], [2, 3]], "[[1],[],[2,3]]"), ([], "[]"), ([None, [4]], "[null,[4]]")],
         ),
-        Column("list_of_structs", pa.list_(point), "ARRAY", [([first[0]], f"[{first[1]}]")]),
-        Column("struct", point, "STRUCT", [first]),
+        Column("list_of_structs", pa.list_(point), "ARRAY", [([here], f"[{json}]")], [f"[{json}]"]),
+        Column(
+            "struct", point, "STRUCT", [(here, json), ({}, "{}")], [json, '{"x":null,"tag":null}']
+        ),
         Column(
             "struct_of_list",
             pa.struct([("ids", pa.list_(pa.int32()))]),
             "STRUCT",
             [({"ids": [7]}, '{"ids":[7]}'), ({"ids": []}, '{"ids":[]}')],
+            ['{"ids":[7]}', '{"ids":[]}'],
         ),
         Column(
             "map",
             pa.map_(pa.string(), pa.int32()),
             "MAP",
             [([("k", 1)], '[{"key":"k","value":1}]'), ([], "[]")],
+            ['{"k":1}', "{}"],
         ),
     ]
 
@@ -178,7 +190,7 @@ def write(path: Path, columns: dict[str, pa.Array], **options: bool) -> None:
     pq.write_table(pa.table(columns), path, **options)
 
 
-def write_all_types(lake: Path, expectations: Path) -> None:
+def write_all_types(work: Path) -> None:
     columns = [
         Column("boolean", pa.bool_(), "BOOLEAN", [(True, "true"), (False, "false")]),
         Column("nothing", pa.null(), "INTEGER", []),
@@ -189,9 +201,10 @@ def write_all_types(lake: Path, expectations: Path) -> None:
         *nested(),
     ]
     arrays = {c.name: pa.array([value for value, _ in c.padded()], c.arrow_type) for c in columns}
-    write(lake / "all_types.parquet", {"n": pa.array(range(ROWS), pa.int32()), **arrays})
-    lines = ("\t".join([c.name, c.sql_type, *(text for _, text in c.padded())]) for c in columns)
-    expectations.write_text("\n".join(lines), encoding="utf-8")
+    write(work / "lake/all_types.parquet", {"n": pa.array(range(ROWS), pa.int32()), **arrays})
+    for family in ("DREMIO", "DRILL"):
+        lines = (column.describe(family) for column in columns)
+        (work / f"{family}.tsv").write_text("\n".join(lines), encoding="utf-8")
 
 
 def write_unreadable_values(lake: Path) -> None:
@@ -233,7 +246,7 @@ def write_orders(path: Path) -> None:
 
 def main(work: Path) -> None:
     lake = work / "lake"
-    write_all_types(lake, work / "all_types.tsv")
+    write_all_types(work)
     write_unreadable_values(lake)
     for path in ("lake/orders", "lake/eu.west/sales/q1", "vault/salaries"):
         write_orders(work / f"{path}.parquet")
