@@ -1,10 +1,13 @@
 //! Plan nodes that act on the stream passing through them, and change no answer.
 //!
-//! They are added after the engine's optimizer has run, since its rules would
-//! not see through them.
+//! The engine's optimizer does not see through them, so all but `forget` are
+//! added after it has run.
 
 mod compact;
+mod forget;
 mod hold;
+mod keys;
+mod partial;
 mod sieve;
 mod windows;
 
@@ -22,7 +25,9 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 
 pub(super) use self::compact::compact_views;
+pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
+pub(super) use self::partial::speed_up_grouping;
 pub(super) use self::sieve::sift_join_inputs;
 pub(super) use self::windows::charge_windows;
 
@@ -31,6 +36,10 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 trait Tap: fmt::Debug + Send + Sync + 'static {
     fn name(&self) -> &'static str;
+
+    fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
+        Arc::clone(input.properties())
+    }
 
     /// Called once for each partition.
     fn attach(
@@ -42,16 +51,24 @@ trait Tap: fmt::Debug + Send + Sync + 'static {
 }
 
 fn tap(input: Plan, tap: impl Tap) -> Plan {
-    Arc::new(TapExec {
-        input,
-        tap: Arc::new(tap),
-    })
+    TapExec::on(input, Arc::new(tap))
 }
 
 #[derive(Debug)]
 struct TapExec {
     input: Plan,
     tap: Arc<dyn Tap>,
+    properties: Arc<PlanProperties>,
+}
+
+impl TapExec {
+    fn on(input: Plan, tap: Arc<dyn Tap>) -> Plan {
+        Arc::new(Self {
+            properties: tap.properties(&input),
+            input,
+            tap,
+        })
+    }
 }
 
 impl DisplayAs for TapExec {
@@ -66,11 +83,15 @@ impl ExecutionPlan for TapExec {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
+        &self.properties
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
+        vec![Arc::ptr_eq(&self.properties, self.input.properties())]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
     }
 
     fn children(&self) -> Vec<&Plan> {
@@ -85,10 +106,7 @@ impl ExecutionPlan for TapExec {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self {
-            input: children.swap_remove(0),
-            tap: Arc::clone(&self.tap),
-        }))
+        Ok(Self::on(children.swap_remove(0), Arc::clone(&self.tap)))
     }
 
     fn execute(

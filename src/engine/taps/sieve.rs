@@ -9,7 +9,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type};
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
@@ -30,6 +29,7 @@ use futures::stream::{once, try_unfold};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::watch;
 
+use super::keys::{is_integer_key, with_keys};
 use super::{Batches, Plan, Tap, TapExec, tap};
 
 /// With more keys than this, the bitmap is too slow to pay.
@@ -56,7 +56,7 @@ pub(in crate::engine) fn sift_join_inputs(plan: Plan) -> Result<Plan> {
             let (Some(column), Some(other)) = (index(own), index(other)) else {
                 continue;
             };
-            if is_key_type(left.schema().field(column).data_type()) {
+            if is_integer_key(left.schema().field(column).data_type()) {
                 let (sender, keys) = watch::channel(None);
                 left = tap(left, Gather { column, sender });
                 right = sift(right, other, &keys, true)?;
@@ -74,13 +74,6 @@ fn can_sift(join: &HashJoinExec) -> bool {
         Inner | Left | LeftSemi | LeftAnti | LeftMark | RightSemi
     ) && *join.partition_mode() == PartitionMode::CollectLeft
         && join.null_equality() == NullEquality::NullEqualsNothing
-}
-
-fn is_key_type(data_type: &DataType) -> bool {
-    matches!(
-        data_type,
-        DataType::Int32 | DataType::Int64 | DataType::Date32
-    )
 }
 
 fn index(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
@@ -179,25 +172,6 @@ type Keys = watch::Receiver<Option<Arc<Bitmap>>>;
 /// One bit for each value of a key's low bits. With no words it passes everything.
 #[derive(Debug, Default)]
 struct Bitmap(Vec<u64>);
-
-/// Evaluates `$body` with `$keys` as the slice of an array of a key type.
-macro_rules! with_keys {
-    ($array:expr, |$keys:ident| $body:expr) => {
-        match $array.data_type() {
-            DataType::Int64 => {
-                let $keys = &$array.as_primitive::<Int64Type>().values()[..];
-                $body
-            }
-            other => {
-                let $keys = match other {
-                    DataType::Int32 => &$array.as_primitive::<Int32Type>().values()[..],
-                    _ => &$array.as_primitive::<Date32Type>().values()[..],
-                };
-                $body
-            }
-        }
-    };
-}
 
 impl Bitmap {
     fn of(columns: &[ArrayRef]) -> Self {

@@ -1,0 +1,107 @@
+//! Hides what is known of some rows from the operators that would misuse it.
+//!
+//! The engine takes a constant to stay one after an outer join has added nulls,
+//! and a join to keep the order of its left side. It then leaves out sorts that
+//! are needed. It also shortens a window's sort by equalities that the window
+//! itself cannot follow through an expression.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::JoinType;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PlanProperties};
+use futures::StreamExt;
+
+use super::{Batches, Plan, Tap, tap};
+
+/// It must run before sorts are placed.
+#[derive(Debug)]
+pub(in crate::engine) struct ForgetProperties;
+
+impl PhysicalOptimizerRule for ForgetProperties {
+    fn name(&self) -> &str {
+        "forget_properties"
+    }
+
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let rewritten = plan.transform_up(|node| {
+            let mut inputs: Vec<_> = node.children().into_iter().cloned().collect();
+            let mut changed = false;
+            for (side, input) in inputs.iter_mut().enumerate() {
+                if would_misuse(&node, side, input)? {
+                    *input = tap(Arc::clone(input), Forget);
+                    changed = true;
+                }
+            }
+            match changed {
+                true => replace_children_if_necessary(node, inputs).map(Transformed::yes),
+                false => Ok(Transformed::no(node)),
+            }
+        });
+        Ok(rewritten?.data)
+    }
+
+    fn schema_check(&self) -> bool {
+        false
+    }
+}
+
+fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
+    let has_equalities = !input.equivalence_properties().eq_group().is_empty();
+    if let Some(calls) = window_calls(node) {
+        let keys = calls[0].partition_by();
+        return Ok(has_equalities && keys.iter().any(|key| !key.is::<Column>()));
+    }
+    let gets_nulls = match join_type(node) {
+        None => return Ok(false),
+        Some(JoinType::Left) => side == 1,
+        Some(JoinType::Right) => side == 0,
+        Some(other) => other == JoinType::Full,
+    };
+    let may_be_sorted =
+        |node: &Plan| Ok(node.output_ordering().is_some() || window_calls(node).is_some());
+    Ok((gets_nulls && has_equalities) || (side == 0 && input.exists(may_be_sorted)?))
+}
+
+fn window_calls(node: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr))
+}
+
+fn join_type(node: &Plan) -> Option<JoinType> {
+    let hash = node.downcast_ref().map(HashJoinExec::join_type);
+    let looped = || node.downcast_ref().map(NestedLoopJoinExec::join_type);
+    let merged = || node.downcast_ref().map(SortMergeJoinExec::join_type);
+    hash.or_else(looped).copied().or_else(merged)
+}
+
+#[derive(Debug)]
+struct Forget;
+
+impl Tap for Forget {
+    fn name(&self) -> &'static str {
+        "ForgetOrderExec"
+    }
+
+    fn properties(&self, input: &Plan) -> Arc<PlanProperties> {
+        Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(input.schema()),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
+            input.pipeline_behavior(),
+            input.boundedness(),
+        ))
+    }
+
+    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
+        batches.boxed()
+    }
+}
