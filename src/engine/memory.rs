@@ -13,16 +13,20 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 use tokio::sync::Notify;
 
+use crate::storage::ColumnCache;
+
 #[derive(Debug)]
 pub(super) struct Pool {
     limit: usize,
     used: AtomicUsize,
+    cache: Arc<ColumnCache>,
 }
 
 impl Pool {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(super) fn new(limit: usize, cache: Arc<ColumnCache>) -> Self {
         Self {
             limit,
+            cache,
             used: AtomicUsize::new(0),
         }
     }
@@ -31,8 +35,16 @@ impl Pool {
         self.used.load(Relaxed)
     }
 
-    pub(super) fn share(self: &Arc<Self>) -> Arc<Share> {
-        Arc::new(Share {
+    pub(super) fn cached(&self) -> usize {
+        self.cache.used()
+    }
+
+    fn fit_cache(&self) {
+        self.cache.give_way(self.used());
+    }
+
+    pub(super) fn share(self: &Arc<Self>) -> Arc<QueryMemory> {
+        Arc::new(QueryMemory {
             pool: Arc::clone(self),
             used: AtomicUsize::new(0),
             emptied: Notify::new(),
@@ -42,13 +54,17 @@ impl Pool {
 
 /// What one query holds of the pool.
 #[derive(Debug)]
-pub(super) struct Share {
+pub struct QueryMemory {
     pool: Arc<Pool>,
     used: AtomicUsize,
     emptied: Notify,
 }
 
-impl Share {
+impl QueryMemory {
+    pub fn bytes(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
     /// The tasks of a dropped stream take a moment to let go.
     pub(super) async fn released(&self) {
         while self.reserved() > 0 {
@@ -57,7 +73,7 @@ impl Share {
     }
 }
 
-impl fmt::Display for Share {
+impl fmt::Display for QueryMemory {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let [own, all, limit] = [self.reserved(), self.pool.used(), self.pool.limit]
             .map(|bytes| ByteSize(bytes as u64));
@@ -68,18 +84,20 @@ impl fmt::Display for Share {
     }
 }
 
-impl MemoryPool for Share {
+impl MemoryPool for QueryMemory {
     fn name(&self) -> &str {
         "query memory"
     }
 
     fn grow(&self, _reservation: &MemoryReservation, additional: usize) {
         self.pool.used.fetch_add(additional, Relaxed);
+        self.pool.fit_cache();
         self.used.fetch_add(additional, Relaxed);
     }
 
     fn shrink(&self, _reservation: &MemoryReservation, bytes: usize) {
         self.pool.used.fetch_sub(bytes, Relaxed);
+        self.pool.fit_cache();
         if self.used.fetch_sub(bytes, Relaxed) == bytes {
             self.emptied.notify_one();
         }
@@ -103,12 +121,13 @@ impl MemoryPool for Share {
                 "The query ran out of memory: {operator} needs {more} more, and {self}"
             )));
         }
+        self.pool.fit_cache();
         self.used.fetch_add(additional, Relaxed);
         Ok(())
     }
 
     fn reserved(&self) -> usize {
-        self.used.load(Relaxed)
+        self.bytes()
     }
 
     fn memory_limit(&self) -> MemoryLimit {
@@ -122,6 +141,10 @@ mod tests {
 
     use super::*;
 
+    fn pool_of(limit: usize) -> Arc<QueryMemory> {
+        Arc::new(Pool::new(limit, Arc::new(ColumnCache::new(limit)))).share()
+    }
+
     fn filled(pool: &Arc<dyn MemoryPool>, can_spill: bool) -> MemoryReservation {
         let reservation = MemoryConsumer::new("test")
             .with_can_spill(can_spill)
@@ -132,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_parked_sort_leaves_room_for_others() {
-        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1_000)).share();
+        let pool: Arc<dyn MemoryPool> = pool_of(1_000);
         let (first, second) = (filled(&pool, true), filled(&pool, true));
         let join = filled(&pool, false);
         assert_eq!([first.size(), second.size(), join.size()], [500, 250, 250]);
@@ -142,7 +165,7 @@ mod tests {
 
     #[test]
     fn idle_operators_take_no_share() {
-        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(1_000)).share();
+        let pool: Arc<dyn MemoryPool> = pool_of(1_000);
         let idle = || {
             MemoryConsumer::new("idle")
                 .with_can_spill(true)

@@ -4,6 +4,7 @@
 //! refuse it or answer wrongly, optimized and run. One that runs out of memory
 //! before its first batch runs again, with operators that can spill.
 
+mod compiled;
 mod distinct;
 mod floats;
 mod guards;
@@ -21,7 +22,6 @@ mod typing;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -30,9 +30,12 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 
+pub use self::compiled::Compiled;
 use self::memory::Pool;
+pub use self::memory::QueryMemory;
 use self::planner::Planner;
 use crate::error::Result;
+use crate::storage::ColumnCache;
 
 pub struct Engine {
     pool: Arc<Pool>,
@@ -42,9 +45,11 @@ pub struct Engine {
 impl Engine {
     /// `threads` is the number of partitions that a large query is cut into.
     pub fn new(threads: usize, memory_limit: usize, spill_dir: &Path) -> Result<Self> {
+        let cache = Arc::new(ColumnCache::new(memory_limit));
+        let state = state::new(spill_dir, Arc::clone(&cache))?;
         Ok(Self {
-            pool: Arc::new(Pool::new(memory_limit)),
-            planner: Arc::new(Planner::new(&state::new(spill_dir)?, threads.max(1))),
+            pool: Arc::new(Pool::new(memory_limit, cache)),
+            planner: Arc::new(Planner::new(&state, threads.max(1))),
         })
     }
 
@@ -58,29 +63,32 @@ impl Engine {
         Ok(typing::resolve(plan)?)
     }
 
-    /// The schema that `execute` would give. The plan may hold typed parameters.
-    pub fn describe(&self, plan: LogicalPlan) -> Result<SchemaRef> {
-        Ok(Arc::clone(self.resolve_types(plan)?.schema().inner()))
+    pub fn compile(&self, plan: LogicalPlan) -> Result<Compiled> {
+        Ok(self.planner.compile(plan)?)
     }
 
-    /// Optimizes and starts `plan`. Dropping the stream stops it.
-    pub async fn execute(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        self.execute_gated(plan, watch::channel(false).1).await
+    /// An empty share of the memory, for one query.
+    pub fn query_memory(&self) -> Arc<QueryMemory> {
+        self.pool.share()
     }
 
-    /// As `execute`, but while `held` is true the scans of a large query stop.
-    pub async fn execute_gated(
+    /// Dropping the stream stops the query. While `held` is true, so do the
+    /// scans of a large one.
+    pub async fn start(
         &self,
-        plan: LogicalPlan,
+        compiled: &Compiled,
+        memory: &Arc<QueryMemory>,
         held: watch::Receiver<bool>,
     ) -> Result<SendableRecordBatchStream> {
-        let planned = self.planner.plan(plan).await?;
-        let memory = self.pool.share();
-        let mut batches = planned.start(&memory, &held)?;
-        let Some(plan) = planned.into_fallback() else {
+        let mut batches = compiled.start(memory, &held).await?;
+        let Some(plan) = compiled.fallback()? else {
             return Ok(batches);
         };
-        let (schema, planner) = (batches.schema(), Arc::clone(&self.planner));
+        let (schema, planner, memory) = (
+            batches.schema(),
+            Arc::clone(&self.planner),
+            Arc::clone(memory),
+        );
         let attempts = async move {
             match batches.next().await {
                 Some(Err(error)) if is_out_of_memory(&error) => drop(batches),
@@ -89,8 +97,8 @@ impl Engine {
             }
             tracing::debug!("out of memory; running again with operators that spill");
             memory.released().await;
-            let planned = planner.plan_to_spill(plan).await?;
-            planned.start(&memory, &held).map(StreamExt::boxed)
+            let compiled = planner.compile_to_spill(plan)?;
+            compiled.start(&memory, &held).await.map(StreamExt::boxed)
         };
         let batches = stream::once(attempts).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
@@ -98,28 +106,46 @@ impl Engine {
 
     /// The plan as text. With `analyze` it is run, and shown with its metrics.
     pub async fn explain(&self, plan: LogicalPlan, analyze: bool) -> Result<String> {
-        let mut planned = self.planner.plan(plan).await?;
+        let compiled = self.compile(plan)?;
         if !analyze {
-            return Ok(DisplayableExecutionPlan::new(planned.root())
+            let operators = compiled.operators().await?;
+            return Ok(DisplayableExecutionPlan::new(&*operators)
                 .indent(false)
                 .to_string());
         }
-        let memory = self.pool.share();
-        if let Err(error) = planned.run(&memory).await {
-            let plan = planned.into_fallback().filter(|_| is_out_of_memory(&error));
-            planned = self.planner.plan_to_spill(plan.ok_or(error)?).await?;
-            memory.released().await;
-            planned.run(&memory).await?;
-        }
-        Ok(DisplayableExecutionPlan::with_metrics(planned.root())
-            .indent(false)
-            .to_string())
+        let memory = self.query_memory();
+        Ok(
+            match (measure(&compiled, &memory).await, compiled.fallback()?) {
+                (Err(error), Some(plan)) if is_out_of_memory(&error) => {
+                    memory.released().await;
+                    measure(&self.planner.compile_to_spill(plan)?, &memory).await?
+                }
+                (outcome, _) => outcome?,
+            },
+        )
     }
 
     /// Bytes of query memory in use.
     pub fn memory_used(&self) -> usize {
         self.pool.used()
     }
+
+    /// Bytes of decoded columns, kept in the memory that queries leave free.
+    pub fn cache_used(&self) -> usize {
+        self.pool.cached()
+    }
+}
+
+async fn measure(
+    compiled: &Compiled,
+    memory: &Arc<QueryMemory>,
+) -> Result<String, DataFusionError> {
+    let operators = compiled.operators().await?;
+    let mut batches = compiled.run(Arc::clone(&operators), memory)?;
+    while batches.try_next().await?.is_some() {}
+    Ok(DisplayableExecutionPlan::with_metrics(&*operators)
+        .indent(false)
+        .to_string())
 }
 
 fn is_out_of_memory(error: &DataFusionError) -> bool {

@@ -1,30 +1,23 @@
-//! The steps from a logical plan to one that can run.
+//! The rewrites from a logical plan to an optimized one, in their order.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{
-    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
-};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, OptimizerContext, OptimizerRule};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use futures::TryStreamExt;
-use tokio::sync::watch;
 
+use super::compiled::Compiled;
 use super::joins::{self, JoinRows};
-use super::memory::Share;
+use super::rewrite::{any_expression, any_node};
 use super::scale::Scale;
-use super::{distinct, floats, guards, multisets, subquery, taps, typing};
+use super::{distinct, floats, guards, multisets, subquery, typing};
 
 /// Each partition sorts both sides of each join, and all share one memory.
 const SPILLING_PARTITIONS: usize = 2;
@@ -52,7 +45,13 @@ impl Planner {
             .build();
         Self {
             constant: variant(&folding, 1, |options| options.optimizer.max_passes = 1),
-            small: variant(base, 1, |_| {}),
+            small: variant(base, 1, |options| {
+                // Operators that have dynamic filters cannot be copied for another run.
+                let optimizer = &mut options.optimizer;
+                optimizer.enable_topk_dynamic_filter_pushdown = false;
+                optimizer.enable_join_dynamic_filter_pushdown = false;
+                optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+            }),
             large: variant(base, threads, |options| {
                 options.optimizer.repartition_joins = false
             }),
@@ -67,30 +66,25 @@ impl Planner {
         &self.large
     }
 
-    pub(super) async fn plan(&self, plan: LogicalPlan) -> Result<Planned> {
+    pub(super) fn compile(&self, plan: LogicalPlan) -> Result<Compiled> {
         let scale = Scale::of(&plan)?;
+        let is_reusable = !any_node(&plan, calls_stable_function)?;
         let mut state = match scale {
             Scale::Constant => &self.constant,
             Scale::Small => &self.small,
             Scale::Large => &self.large,
         };
         let (plan, join_rows) = optimize(plan, state)?;
-        if scale == Scale::Large
-            && join_rows.favour_partitioning(state.config().target_partitions())
-        {
+        if join_rows.favour_partitioning(state.config().target_partitions()) {
             state = &self.partitioned;
         }
-        let mut planned = Planned::new(&plan, state).await?;
-        if scale == Scale::Large {
-            planned.root = taps::sift_join_inputs(planned.root)?;
-        }
-        planned.fallback = any_node(&plan, cannot_spill)?.then_some(plan);
-        Ok(planned)
+        Ok(Compiled::new(plan, state, scale, is_reusable))
     }
 
-    /// Takes a plan from [`Planned::into_fallback`].
-    pub(super) async fn plan_to_spill(&self, plan: LogicalPlan) -> Result<Planned> {
-        Planned::new(&distinct::group_distinct_values(plan)?, &self.spilling).await
+    /// Takes a plan from [`Compiled::fallback`].
+    pub(super) fn compile_to_spill(&self, plan: LogicalPlan) -> Result<Compiled> {
+        let plan = distinct::group_distinct_values(plan)?;
+        Ok(Compiled::new(plan, &self.spilling, Scale::Large, false))
     }
 }
 
@@ -134,85 +128,11 @@ fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<(LogicalPlan, Joi
     Ok((plan.data, join_rows))
 }
 
-fn any_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> Result<bool> {
-    let outcome = plan.apply_with_subqueries(|node| {
-        Ok(if test(node) {
-            TreeNodeRecursion::Stop
-        } else {
-            TreeNodeRecursion::Continue
-        })
-    });
-    Ok(outcome? == TreeNodeRecursion::Stop)
-}
-
-/// Whether a node is planned as an operator that cannot spill, and has one that can.
-fn cannot_spill(node: &LogicalPlan) -> bool {
-    match node {
-        LogicalPlan::Join(join) => !join.on.is_empty(),
-        LogicalPlan::Aggregate(aggregate) => distinct::can_regroup(aggregate),
-        _ => false,
-    }
-}
-
-pub(super) struct Planned {
-    root: Arc<dyn ExecutionPlan>,
-    state: Arc<SessionState>,
-    fallback: Option<LogicalPlan>,
-}
-
-impl Planned {
-    async fn new(plan: &LogicalPlan, state: &Arc<SessionState>) -> Result<Self> {
-        let planner = DefaultPhysicalPlanner::default();
-        let root = planner.create_physical_plan(plan, &**state).await?;
-        Ok(Self {
-            root: taps::charge_windows(taps::compact_views(root)?)?,
-            state: Arc::clone(state),
-            fallback: None,
-        })
-    }
-
-    pub(super) fn root(&self) -> &dyn ExecutionPlan {
-        &*self.root
-    }
-
-    /// The optimized plan, if there is a way to run it in less memory.
-    pub(super) fn into_fallback(self) -> Option<LogicalPlan> {
-        self.fallback
-    }
-
-    pub(super) fn start(
-        &self,
-        memory: &Arc<Share>,
-        held: &watch::Receiver<bool>,
-    ) -> Result<SendableRecordBatchStream> {
-        let mut root = Arc::clone(&self.root);
-        if self.state.config().target_partitions() > 1 {
-            root = taps::hold_scans(root, held)?;
-        }
-        execute_stream(root, self.task(memory))
-    }
-
-    /// Runs to the end, for the sake of the metrics.
-    pub(super) async fn run(&self, memory: &Arc<Share>) -> Result<()> {
-        let batches = execute_stream(Arc::clone(&self.root), self.task(memory))?;
-        batches.try_for_each(|_| std::future::ready(Ok(()))).await
-    }
-
-    fn task(&self, memory: &Arc<Share>) -> Arc<TaskContext> {
-        let runtime = RuntimeEnv {
-            memory_pool: Arc::clone(memory) as _,
-            ..RuntimeEnv::clone(self.state.runtime_env())
-        };
-        // Only the decoding of plans looks functions up here.
-        Arc::new(TaskContext::new(
-            None,
-            String::new(),
-            self.state.config().clone(),
-            HashMap::new(),
-            HashMap::new(),
-            HashMap::new(),
-            HashMap::new(),
-            Arc::new(runtime),
-        ))
-    }
+fn calls_stable_function(node: &LogicalPlan) -> bool {
+    let is_stable = |part: &Expr| {
+        Ok(
+            matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable),
+        )
+    };
+    any_expression(node, |expr| expr.exists(is_stable).unwrap_or(true))
 }

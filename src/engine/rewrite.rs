@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -68,6 +68,24 @@ pub(super) fn bottom_up(
         plan = plan.map_data(refresh)?;
     }
     plan.transform_data(rewrite)
+}
+
+pub(super) fn any_node(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> Result<bool> {
+    let outcome = plan.apply_with_subqueries(|node| Ok(stop_if(test(node))));
+    Ok(outcome? == TreeNodeRecursion::Stop)
+}
+
+pub(super) fn any_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool {
+    let outcome = node.apply_expressions(|expr| Ok(stop_if(test(expr))));
+    matches!(outcome, Ok(TreeNodeRecursion::Stop))
+}
+
+fn stop_if(found: bool) -> TreeNodeRecursion {
+    if found {
+        TreeNodeRecursion::Stop
+    } else {
+        TreeNodeRecursion::Continue
+    }
 }
 
 pub(super) fn columns(plan: &LogicalPlan) -> Vec<Expr> {

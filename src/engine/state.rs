@@ -10,10 +10,15 @@ use datafusion::execution::{
     FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults,
 };
 use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
+
+use super::taps::ForgetProperties;
 
 use crate::error::{ErrorKind, Result};
 use crate::functions;
+use crate::storage::ColumnCache;
 
 /// The engine's rules whose work `subquery` does before the others, or `planner` after.
 const REPLACED_RULES: [&str; 5] = [
@@ -29,7 +34,7 @@ const SPILL_MERGE_FAN_IN: usize = 16;
 
 /// A state with no file formats, table functions or local object store: SQL
 /// reaches only the tables that the catalog hands it.
-pub(super) fn new(spill_dir: &Path) -> Result<SessionState> {
+pub(super) fn new(spill_dir: &Path, cache: Arc<ColumnCache>) -> Result<SessionState> {
     std::fs::create_dir_all(spill_dir).map_err(|error| {
         let folder = spill_dir.display();
         ErrorKind::System.error(format!("Cannot create the spill folder {folder}: {error}"))
@@ -43,12 +48,13 @@ pub(super) fn new(spill_dir: &Path) -> Result<SessionState> {
     runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
 
     let mut state = SessionStateBuilder::new()
-        .with_config(config())
+        .with_config(config().with_extension(cache))
         .with_runtime_env(runtime)
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
         .with_window_functions(SessionStateDefaults::default_window_functions())
         .with_optimizer_rules(optimizer_rules())
+        .with_physical_optimizer_rules(physical_rules())
         .build();
     functions::register(&mut state)?;
     // The first planner that accepts an expression wins, so these come last.
@@ -66,6 +72,8 @@ fn config() -> SessionConfig {
     options.execution.sort_spill_reservation_bytes = 1 << 20;
     // The check also fails on a column that is merely less nullable than planned.
     options.execution.skip_physical_aggregate_schema_check = true;
+    // Integer keys within this range index an array of at most 1 MiB, unhashed.
+    options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
     // `joins` has chosen each join's sides, from better estimates.
     options.optimizer.join_reordering = false;
     config
@@ -74,5 +82,18 @@ fn config() -> SessionConfig {
 fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| !REPLACED_RULES.contains(&rule.name()));
+    rules
+}
+
+fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    // That rule reads statistics, which do not pass through ours.
+    let selection = rules
+        .iter()
+        .position(|rule| rule.name() == "join_selection");
+    rules.insert(
+        selection.map_or(0, |position| position + 1),
+        Arc::new(ForgetProperties),
+    );
     rules
 }

@@ -201,10 +201,9 @@ impl Executor<'_> {
 
     /// The write is made visible once its rows end, so their end is the commit.
     async fn rows_to_write(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        let rows = self
-            .worker
-            .engine
-            .execute_gated(plan, self.job.paused.subscribe())
+        let (engine, held) = (&self.worker.engine, self.job.paused.subscribe());
+        let rows = engine
+            .start(&engine.compile(plan)?, &engine.query_memory(), held)
             .await?;
         let (schema, job) = (rows.schema(), Arc::clone(self.job));
         let commit =

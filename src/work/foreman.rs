@@ -118,13 +118,13 @@ impl<E: Encoder> Foreman<E> {
                 .build()?;
         }
         let schema = self.encoder.client_schema(plan.schema().as_arrow())?;
-        let rows = turn
-            .run(
-                self.worker
-                    .engine
-                    .execute_gated(plan, job.paused.subscribe()),
-            )
-            .await?;
+        let (engine, held) = (&self.worker.engine, job.paused.subscribe());
+        let started = async {
+            engine
+                .start(&engine.compile(plan)?, &engine.query_memory(), held)
+                .await
+        };
+        let rows = turn.run(started).await?;
         self.stream(
             job,
             turn,

@@ -21,19 +21,16 @@ use itertools::Itertools;
 
 use self::host::Host;
 use self::lift::{Lifter, not_distinct};
-use super::rewrite::{self, Names, bottom_up, columns, map_expressions, project, refresh};
+use super::rewrite::{
+    self, Names, any_expression, bottom_up, columns, map_expressions, project, refresh,
+};
 use crate::error::ErrorKind;
 
 pub(super) fn unnest(plan: LogicalPlan) -> Result<LogicalPlan> {
     let names = Names::default();
     let rewritten = bottom_up(plan, &mut |node| {
         let node = unnest_lateral(node, &names)?;
-        let mut found = false;
-        node.data.apply_expressions(|expr| {
-            found |= has_subquery(expr);
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        if !found {
+        if !any_expression(&node.data, has_subquery) {
             return Ok(node);
         }
         unnest_node(node.data, &names).map(Transformed::yes)

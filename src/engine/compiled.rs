@@ -1,0 +1,149 @@
+//! An optimized plan, and the operators that run it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::memory::QueryMemory;
+use super::rewrite::any_node;
+use super::scale::Scale;
+use super::{distinct, taps};
+
+/// A scan's metrics grow with each run, so operators are not kept for ever.
+const RUNS_PER_TEMPLATE: usize = 128;
+
+type Operators = Arc<dyn ExecutionPlan>;
+
+/// It can be started any number of times, also at once.
+pub struct Compiled {
+    plan: LogicalPlan,
+    state: Arc<SessionState>,
+    scale: Scale,
+    is_reusable: bool,
+    history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct History {
+    runs: usize,
+    /// Operators that have never run, to be copied for each run.
+    template: Option<Operators>,
+}
+
+impl Compiled {
+    pub(super) fn new(
+        plan: LogicalPlan,
+        state: &Arc<SessionState>,
+        scale: Scale,
+        is_reusable: bool,
+    ) -> Self {
+        Self {
+            plan,
+            state: Arc::clone(state),
+            scale,
+            is_reusable,
+            history: Mutex::default(),
+        }
+    }
+
+    /// False if it holds the value that `NOW()` or its like had when it was compiled.
+    pub fn is_reusable(&self) -> bool {
+        self.is_reusable
+    }
+
+    /// Whether it reads few rows, and runs in the task that polls it.
+    pub fn is_small(&self) -> bool {
+        self.scale != Scale::Large
+    }
+
+    /// The plan, if some of its operators cannot spill and others would.
+    pub(super) fn fallback(&self) -> Result<Option<LogicalPlan>> {
+        let has_alternative = any_node(&self.plan, |node| match node {
+            LogicalPlan::Join(join) => !join.on.is_empty(),
+            LogicalPlan::Aggregate(aggregate) => distinct::can_regroup(aggregate),
+            _ => false,
+        });
+        Ok(has_alternative?.then(|| self.plan.clone()))
+    }
+
+    /// Operators for one run.
+    pub(super) async fn operators(&self) -> Result<Operators> {
+        let (runs, template) = {
+            let mut history = self.history.lock();
+            history.runs += 1;
+            (history.runs, history.template.clone())
+        };
+        if let Some(template) = template.filter(|_| runs % RUNS_PER_TEMPLATE != 0) {
+            return reset_plan_states(template);
+        }
+        let operators = self.build().await?;
+        if runs == 1 || !self.is_small() || any_node(&self.plan, shares_state)? {
+            return Ok(operators);
+        }
+        self.history.lock().template = Some(Arc::clone(&operators));
+        reset_plan_states(operators)
+    }
+
+    async fn build(&self) -> Result<Operators> {
+        let planner = DefaultPhysicalPlanner::default();
+        let mut root = planner
+            .create_physical_plan(&self.plan, &*self.state)
+            .await?;
+        if !self.is_small() {
+            root = taps::speed_up_grouping(taps::sift_join_inputs(root)?)?;
+        }
+        taps::charge_windows(taps::compact_views(root)?)
+    }
+
+    pub(super) async fn start(
+        &self,
+        memory: &Arc<QueryMemory>,
+        held: &watch::Receiver<bool>,
+    ) -> Result<SendableRecordBatchStream> {
+        let mut operators = self.operators().await?;
+        if !self.is_small() {
+            operators = taps::hold_scans(operators, held)?;
+        }
+        self.run(operators, memory)
+    }
+
+    pub(super) fn run(
+        &self,
+        operators: Operators,
+        memory: &Arc<QueryMemory>,
+    ) -> Result<SendableRecordBatchStream> {
+        let runtime = RuntimeEnv {
+            memory_pool: Arc::clone(memory) as _,
+            ..RuntimeEnv::clone(self.state.runtime_env())
+        };
+        // Only the decoding of plans looks functions up here.
+        let task = TaskContext::new(
+            None,
+            String::new(),
+            self.state.config().clone(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            Arc::new(runtime),
+        );
+        execute_stream(operators, Arc::new(task))
+    }
+}
+
+/// Whether the copies of a node's operator would have some state in common.
+fn shares_state(node: &LogicalPlan) -> bool {
+    matches!(
+        node,
+        LogicalPlan::Window(_) | LogicalPlan::RecursiveQuery(_) | LogicalPlan::Subquery(_)
+    )
+}
