@@ -16,6 +16,10 @@ pub(super) const MAX_PLAN_PARTS: usize = 1_000_000;
 /// What a table or a subquery counts for among [`MAX_PLAN_PARTS`].
 pub(super) const RELATION_PARTS: usize = 50;
 
+/// Columns, keys, arguments and the like. Each is compared with the others, so
+/// their cost is not linear. Lists of values are bounded only by [`MAX_TOKENS`].
+pub(super) const MAX_LIST: usize = 10_000;
+
 pub(super) const MAX_VIEW_CHAIN: usize = 64;
 
 pub(super) const MAX_GROUPING_SETS: usize = 4096;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use arrow::datatypes::FieldRef;
 
 use super::ast::Name;
-use super::limits::MAX_DEPTH;
+use super::limits::{MAX_DEPTH, MAX_LIST};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names;
 
@@ -47,6 +47,17 @@ impl Text<'_> {
                 );
                 self.error(ErrorKind::Validation, name.at, message)
             })
+    }
+
+    pub fn check_length(self, items: usize, at: usize) -> Result<()> {
+        if items > MAX_LIST {
+            return Err(self.error(
+                ErrorKind::Validation,
+                at,
+                format!("The list has more than {MAX_LIST} items"),
+            ));
+        }
+        Ok(())
     }
 
     pub fn too_deep(self, at: usize) -> Error {

@@ -6,6 +6,7 @@
 mod accounts;
 mod catalog;
 mod files;
+mod dialect;
 mod handshake;
 mod harness;
 mod jobs;

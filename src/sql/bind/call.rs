@@ -9,9 +9,9 @@ use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, SortExpr, lit};
 use itertools::Itertools;
 
-use super::Binder;
 use super::coerce::{expect_type, is_untyped_parameter};
 use super::scope::{Clause, Env};
+use super::{Binder, plans};
 use crate::error::{Error, Result};
 use crate::functions;
 use crate::functions::operators::{cast, sql_name};
@@ -155,6 +155,12 @@ impl<'a> Binder<'a> {
             self.exprs(inner, &call.arguments)?,
             self.sort_keys(inner, &call.order_by)?,
         );
+        let reads = plans::find(&arguments, |part| {
+            matches!(part, Expr::Column(_) | Expr::OuterReferenceColumn(..))
+        })?;
+        if !reads.is_empty() && reads.iter().all(Expr::contains_outer) {
+            return Err(self.unsupported(at, "An aggregate of only an outer query's columns"));
+        }
         if function.supports_within_group_clause() {
             arguments.splice(..0, order_by.iter().map(|key| key.expr.clone()));
         }
@@ -203,7 +209,7 @@ impl<'a> Binder<'a> {
         }
         let fields = arguments
             .iter()
-            .map(|argument| Ok(argument.to_field(&env.scope.schema)?.1));
+            .map(|argument| Ok(argument.to_field(env.scope.schema())?.1));
         let fields: Vec<FieldRef> = self.located(at, fields.collect::<Result<_>>())?;
         let wanted = fields_with_udf(&fields, function).unwrap_or(fields);
         for (argument, field) in arguments.iter_mut().zip(wanted) {
@@ -214,7 +220,7 @@ impl<'a> Binder<'a> {
 
     /// Fails unless the function takes these arguments.
     pub(super) fn checked(&self, env: Env, name: &str, call: Expr, at: usize) -> Result<Expr> {
-        let Err(error) = call.get_type(&env.scope.schema) else {
+        let Err(error) = call.get_type(env.scope.schema()) else {
             return Ok(call);
         };
         let is_ours = matches!(error.find_root(), DataFusionError::External(_));

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::binary::{comparison_coercion, type_union_coercion};
 use datafusion::logical_expr::expr::Placeholder;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
@@ -55,7 +55,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn type_of(&self, env: Env, value: &Expr, at: usize) -> Result<DataType> {
-        self.located(at, value.get_type(&env.scope.schema))
+        self.located(at, value.get_type(env.scope.schema()))
     }
 
     /// The type of a column that holds values of each of `types`.
@@ -187,6 +187,15 @@ pub(super) fn convert(mut value: Expr, own: &DataType, target: &DataType) -> Exp
         return datafusion::logical_expr::cast(value, target.clone());
     }
     cast(value, target.clone())
+}
+
+/// A cast with the length of its text or the unit of its interval.
+pub(super) fn cast_with(value: Expr, target: DataType, detail: Option<ScalarValue>) -> Expr {
+    let mut converted = cast(value, target);
+    if let Expr::ScalarFunction(call) = &mut converted {
+        call.args.extend(detail.map(lit));
+    }
+    converted
 }
 
 /// Dremio's driver allows a setter only on some types. BIGINT takes every

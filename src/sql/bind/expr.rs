@@ -9,18 +9,19 @@ use datafusion::logical_expr::{Case, Expr, Operator, Subquery, binary_expr, lit}
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::coerce::expect_type;
+use super::coerce::{cast_with, expect_type};
 use super::scope::Env;
-use super::{Binder, plans};
+use super::{Binder, interval, plans};
 use crate::error::Result;
-use crate::functions::operators::{cast, sql_name};
+use crate::functions::operators::sql_name;
 use crate::sql::ast::{self, ExprKind, Query, Type};
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, env: Env<'_, 'a>, expr: &'a ast::Expr) -> Result<Expr> {
         let at = expr.at;
         self.nested(at, |binder| match &expr.kind {
-            ExprKind::Literal(value) | ExprKind::Interval(value, _) => Ok(lit(value.clone())),
+            ExprKind::Literal(value) => Ok(lit(value.clone())),
+            ExprKind::Interval(value, unit) => Ok(interval::literal(value, unit)),
             ExprKind::Parameter(index) => Ok(binder.parameter(*index)),
             ExprKind::Name(parts) => binder.name(env, parts, at),
             ExprKind::Niladic(name) => binder.function(env, &name.to_lowercase(), Vec::new(), at),
@@ -149,7 +150,7 @@ impl<'a> Binder<'a> {
         at: usize,
     ) -> Result<Expr> {
         for planner in self.engine.state().expr_planners() {
-            match self.located(at, planner.plan_binary_op(raw, &env.scope.schema))? {
+            match self.located(at, planner.plan_binary_op(raw, env.scope.schema()))? {
                 PlannerResult::Planned(planned) => return Ok(planned),
                 PlannerResult::Original(original) => raw = original,
             }
@@ -232,15 +233,15 @@ impl<'a> Binder<'a> {
                 &target.data_type
             },
         );
-        let own_unit = interval_unit(operand).filter(|_| target.data_type.is_numeric());
+        let unit = match target.data_type.is_numeric() {
+            true => interval::unit_of(&value, &env.scope.rows),
+            false => target.unit,
+        };
         let detail = target
             .length
             .map(ScalarValue::from)
-            .or(target.unit.or(own_unit).map(ScalarValue::from));
-        let mut converted = cast(value, target.data_type.clone());
-        if let Expr::ScalarFunction(call) = &mut converted {
-            call.args.extend(detail.map(lit));
-        }
+            .or(unit.map(ScalarValue::from));
+        let converted = cast_with(value, target.data_type.clone(), detail);
         self.type_of(env, &converted, at).map(|_| converted)
     }
 
@@ -249,25 +250,5 @@ impl<'a> Binder<'a> {
         let arguments =
             members.flat_map(|(position, value)| [lit(plans::unnamed(position)), value]);
         self.function(env, "named_struct", arguments.collect(), at)
-    }
-}
-
-/// The unit that an interval was written in, which its type does not keep.
-fn interval_unit(interval: &ast::Expr) -> Option<&'static str> {
-    match &interval.kind {
-        ExprKind::Interval(_, unit) => Some(unit),
-        ExprKind::Cast(_, target) => target.unit,
-        ExprKind::Negate(inner) => interval_unit(inner),
-        ExprKind::Binary(left, Operator::Multiply | Operator::Divide, right) => {
-            interval_unit(left).or(interval_unit(right))
-        }
-        ExprKind::Binary(left, _, right) => {
-            const LONGEST_FIRST: [&str; 8] = [
-                "year", "quarter", "month", "week", "day", "hour", "minute", "second",
-            ];
-            let units = [interval_unit(left)?, interval_unit(right)?];
-            LONGEST_FIRST.into_iter().rfind(|unit| units.contains(unit))
-        }
-        _ => None,
     }
 }

@@ -234,7 +234,7 @@ impl<'a> Binder<'a> {
                 .into_iter()
                 .flat_map(|subquery| &subquery.outer_ref_columns);
             let mut reads = outside.filter_map(|reference| match reference {
-                Expr::OuterReferenceColumn(_, column) if scope.schema.has_column(column) => {
+                Expr::OuterReferenceColumn(_, column) if scope.schema().has_column(column) => {
                     Some(Expr::Column(column.clone()))
                 }
                 _ => None,

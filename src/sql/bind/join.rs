@@ -59,7 +59,7 @@ impl<'a> Binder<'a> {
         let mut columns = left.columns;
         columns.extend(right.columns);
         if let JoinCondition::On(test) = &join.condition {
-            let scope = Scope::new(Arc::clone(&node.schema), columns.clone());
+            let scope = Scope::new(LogicalPlan::Join(node.clone()), columns.clone());
             node.filter =
                 Some(self.condition(Env::new(&scope, definitions, Clause::Plain("ON")), test)?);
         } else if !shared.is_empty() || join.kind != JoinType::Inner {
@@ -137,7 +137,7 @@ impl<'a> Binder<'a> {
         at: usize,
     ) -> Result<Expr> {
         let (scope, definitions) = (
-            Scope::new(Arc::clone(&node.schema), Vec::new()),
+            Scope::new(LogicalPlan::Join(node.clone()), Vec::new()),
             Definitions::default(),
         );
         let env = Env::new(&scope, &definitions, Clause::Plain("USING"));

@@ -9,6 +9,7 @@ mod coerce;
 mod expr;
 mod group;
 mod insert;
+mod interval;
 mod join;
 mod name;
 mod pivot;

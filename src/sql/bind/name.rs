@@ -90,7 +90,7 @@ impl<'a> Binder<'a> {
                 let value = if level == 0 {
                     value
                 } else {
-                    from_outside(value, &scope.schema)?
+                    from_outside(value, scope.schema())?
                 };
                 return Ok(Some((value, &parts[length + 1..])));
             }

@@ -52,6 +52,9 @@ impl<'a> Binder<'a> {
                 at,
             })
             .collect();
+        self.source
+            .text
+            .check_length(pivot.points.len() * aggregates.len(), at)?;
         for (point, label) in &pivot.points {
             let point = self.exprs(env.within(Clause::Plain("PIVOT")), point)?;
             let test = self.compare_rows(env, axes.clone(), Operator::Eq, point, at)?;

@@ -132,14 +132,16 @@ pub(super) fn find<'e>(
 }
 
 /// Replaces the outermost parts of `expr` that an earlier step has computed.
+/// A literal within a larger expression stays, even if it is also a key of GROUP BY.
 pub(super) fn substitute(expr: &mut Expr, computed: &HashMap<Expr, Expr>) -> Result<()> {
+    let is_whole = expr.as_literal().is_some();
     let replaced = std::mem::take(expr).transform_down(|part| match computed.get(&part) {
-        Some(column) => Ok(Transformed::new(
+        Some(column) if is_whole || part.as_literal().is_none() => Ok(Transformed::new(
             column.clone(),
             true,
             TreeNodeRecursion::Jump,
         )),
-        None => Ok(Transformed::no(part)),
+        _ => Ok(Transformed::no(part)),
     });
     *expr = replaced?.data;
     Ok(())

@@ -270,7 +270,7 @@ impl<'a> Binder<'a> {
         let values = self
             .exprs(env, values)?
             .into_iter()
-            .map(|value| from_outside(value, &env.scope.schema));
+            .map(|value| from_outside(value, env.scope.schema()));
         let values: Vec<_> = values.try_collect()?;
         let mut any_row = |test: fn(Expr) -> Expr| -> Result<Expr> {
             self.outer.push(Arc::clone(env.scope));

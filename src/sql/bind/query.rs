@@ -107,7 +107,7 @@ impl<'a> Binder<'a> {
             )?;
             let nullable = rows
                 .iter()
-                .any(|row| row[column].nullable(&scope.schema).unwrap_or(true));
+                .any(|row| row[column].nullable(scope.schema()).unwrap_or(true));
             fields.push(Field::new(plans::unnamed(column), data_type, nullable));
         }
         // The engine evaluates VALUES before it runs anything.

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::common::DFSchemaRef;
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::plans;
@@ -67,12 +68,12 @@ impl Relation {
     }
 
     pub fn into_scope(self) -> (LogicalPlan, Arc<Scope>) {
-        let scope = Scope::new(Arc::clone(self.plan.schema()), self.columns);
+        let scope = Scope::new(self.plan.clone(), self.columns);
         (self.plan, scope)
     }
 
     pub fn scope(&self) -> Arc<Scope> {
-        Scope::new(Arc::clone(self.plan.schema()), self.columns.clone())
+        Scope::new(self.plan.clone(), self.columns.clone())
     }
 }
 
@@ -84,7 +85,7 @@ pub(super) fn name_table(columns: &mut [Visible], path: &[String]) {
 }
 
 pub(super) struct Scope {
-    pub schema: DFSchemaRef,
+    pub rows: LogicalPlan,
     pub columns: Vec<Visible>,
     by_name: OnceLock<HashMap<String, Vec<usize>>>,
     /// By their text, with what they cost. One that is written twice must bind
@@ -93,13 +94,17 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub fn new(schema: DFSchemaRef, columns: Vec<Visible>) -> Arc<Self> {
+    pub fn new(rows: LogicalPlan, columns: Vec<Visible>) -> Arc<Self> {
         Arc::new(Self {
-            schema,
+            rows,
             columns,
             by_name: OnceLock::new(),
             subqueries: Mutex::default(),
         })
+    }
+
+    pub fn schema(&self) -> &DFSchema {
+        self.rows.schema()
     }
 
     pub fn empty() -> Arc<Self> {
@@ -114,7 +119,7 @@ impl Scope {
     ) -> impl Iterator<Item = usize> + use<'s> {
         let by_name = self.by_name.get_or_init(|| {
             let folded = self.columns.iter().map(|column| names::fold(&column.name));
-            itertools::Itertools::into_group_map(folded.zip(0..))
+            folded.zip(0..).into_group_map()
         });
         let named = by_name
             .get(&names::fold(name))

@@ -158,6 +158,9 @@ impl<'a> Binder<'a> {
                     });
                 }
             }
+            self.source
+                .text
+                .check_length(outputs.len(), outputs[0].value.at)?;
         }
         Ok(outputs)
     }

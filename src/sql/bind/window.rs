@@ -190,7 +190,10 @@ impl<'a> Binder<'a> {
             computed.insert(call.clone(), plans::column(&name));
             match groups.iter_mut().find(|(other, _)| *other == keys) {
                 Some((_, group)) => group.push(call.alias(name)),
-                None => groups.push((keys, vec![call.alias(name)])),
+                None => {
+                    self.deepen(at)?;
+                    groups.push((keys, vec![call.alias(name)]));
+                }
             }
         }
         // A longer sort order also serves the windows that need only its start.
@@ -198,7 +201,6 @@ impl<'a> Binder<'a> {
             .into_iter()
             .sorted_by_key(|((partition, order), _)| Reverse(partition.len() + order.len()))
         {
-            self.deepen(at)?;
             plan = LogicalPlan::Window(WindowNode::try_new(group, Arc::new(plan))?);
         }
         exprs

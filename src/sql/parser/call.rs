@@ -156,10 +156,9 @@ impl Parser<'_> {
     fn try_convert_from(&mut self) -> Result<ExprKind> {
         let (at, value) = (self.at(), self.expr()?);
         self.expect("AS")?;
-        let null = Box::new(ExprKind::Literal(ScalarValue::Null).at(at));
         Ok(ExprKind::call(
             "try_convert_from",
-            vec![value, ExprKind::Cast(null, self.type_name()?).at(at)],
+            vec![value, self.typed_null(at)?],
         ))
     }
 

@@ -2,6 +2,7 @@
 
 use datafusion::logical_expr::Operator;
 use datafusion::logical_expr::expr::SetQuantifier;
+use itertools::Itertools;
 
 use super::Parser;
 use crate::error::Result;
@@ -166,7 +167,7 @@ impl Parser<'_> {
         if self.sees_bracketed_query() {
             return self.bracketed_query().map(Set::Query);
         }
-        self.bracketed_list(Self::expr).map(Set::List)
+        self.bracketed(Self::values).map(Set::List)
     }
 
     fn is_test(&mut self, value: Expr) -> Result<ExprKind> {
@@ -345,7 +346,7 @@ impl Parser<'_> {
         let elements = if self.sees("]") {
             Vec::new()
         } else {
-            self.list(Self::expr)?
+            self.values()?
         };
         self.expect("]")?;
         if function != "map" {
@@ -354,7 +355,7 @@ impl Parser<'_> {
         if elements.len() % 2 == 1 {
             return Err(self.error(at, "MAP needs a value for each key"));
         }
-        let (keys, values) = itertools::Itertools::tuples(elements.into_iter()).unzip();
+        let (keys, values) = elements.into_iter().tuples().unzip();
         let lists = [keys, values].map(|list| ExprKind::call("make_array", list).at(at));
         Ok(ExprKind::call(function, lists.into()))
     }

@@ -14,7 +14,7 @@ mod types;
 
 use std::fmt::Display;
 
-use super::ast::{Name, Query, References, Statement};
+use super::ast::{Expr, Name, Query, References, Statement};
 use super::lexer::{Kind, Lexer, Token};
 use super::limits::{MAX_DEPTH, MAX_NAME_CHARS, MAX_STATEMENT_BYTES, MAX_TOKENS};
 use super::text::{Text, excerpt};
@@ -234,7 +234,13 @@ impl<'a> Parser<'a> {
     }
 
     fn list<T>(&mut self, read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        self.separated(",", read)
+        let (at, items) = (self.at(), self.separated(",", read)?);
+        self.text.check_length(items.len(), at).map(|()| items)
+    }
+
+    /// A list that may be of any length.
+    fn values(&mut self) -> Result<Vec<Expr>> {
+        self.separated(",", Self::expr)
     }
 
     fn bracketed<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

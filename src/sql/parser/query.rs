@@ -84,7 +84,7 @@ impl Parser<'_> {
         self.references
             .with_queries
             .push(WithQuery { alias, query });
-        Ok(())
+        self.text.check_length(self.visible_with.len(), self.at())
     }
 
     fn unions(&mut self) -> Result<Body> {
@@ -127,7 +127,7 @@ impl Parser<'_> {
         if self.eat("SELECT") {
             Ok(Body::Select(Box::new(self.select()?)))
         } else if self.eat("VALUES") {
-            self.list(Self::row).map(Body::Values)
+            self.separated(",", Self::row).map(Body::Values)
         } else if self.eat("TABLE") {
             self.named_table().map(Body::all_of)
         } else if self.sees("(") {

@@ -1,11 +1,14 @@
 //! The statements that are allowed. Any other is refused by name.
 
 use datafusion::scalar::ScalarValue;
+use itertools::Itertools;
 
 use super::Parser;
 use crate::error::{Error, Result};
 use crate::session::OptionValue;
-use crate::sql::ast::{Body, ExprKind, Name, Query, Statement, TableKind};
+use crate::sql::ast::{
+    Aliased, Body, ExprKind, Name, Query, Select, SelectItem, Statement, TableKind,
+};
 use crate::sql::lexer::Kind;
 use crate::sql::text::{excerpt, suggestion};
 use crate::sql::{Command, JobAction};
@@ -99,6 +102,15 @@ impl Parser<'_> {
 
     /// Refuses the statement by its first `words` words.
     fn refusal(&self, words: usize) -> Error {
+        let words = self
+            .tokens
+            .iter()
+            .take(words)
+            .take_while(|token| token.kind == Kind::Word);
+        self.refusal_of(&words.map(|word| word.text.to_uppercase()).join(" "))
+    }
+
+    fn refusal_of(&self, name: &str) -> Error {
         if let Some(word) = self
             .tokens
             .iter()
@@ -106,16 +118,7 @@ impl Parser<'_> {
         {
             return self.unsupported(word.at, "Managing reflections");
         }
-        let words = self
-            .tokens
-            .iter()
-            .take(words)
-            .take_while(|token| token.kind == Kind::Word);
-        let name = words
-            .map(|word| word.text.to_uppercase())
-            .collect::<Vec<_>>()
-            .join(" ");
-        self.unsupported(self.token(0).at, excerpt(&name))
+        self.unsupported(self.token(0).at, excerpt(name))
     }
 
     /// Refuses the statement by its words up to the next, if there is a next.
@@ -160,7 +163,8 @@ impl Parser<'_> {
         }
         let path = self.path()?;
         if !self.eat_any(&["REFRESH METADATA", "FORGET METADATA"]) {
-            return Err(self.refusal(2));
+            let change = self.peek().text.to_uppercase();
+            return Err(self.refusal_of(&format!("ALTER TABLE ... {change}")));
         }
         loop {
             if self.eat_any(&["FOR FILES", "FOR PARTITIONS"]) {
@@ -304,13 +308,16 @@ impl Parser<'_> {
         }
         let if_not_exists = self.eat("IF NOT EXISTS");
         let path = self.path()?;
-        if self.sees("(") && self.ahead(2).kind == Kind::Word {
-            return Err(self.unsupported(
-                self.at(),
-                "CREATE TABLE with column types, rather than AS a query,",
-            ));
-        }
+        let has_types = self.sees("(") && self.ahead(2).kind == Kind::Word;
+        let empty = has_types.then(|| self.empty_table()).transpose()?;
         let columns = self.column_names()?;
+        if self.eat("STORE AS ( TYPE =>") {
+            let (at, format) = (self.at(), self.string()?);
+            if !format.eq_ignore_ascii_case("parquet") {
+                return Err(self.unsupported(at, "Storing a table other than as Parquet"));
+            }
+            self.expect(")")?;
+        }
         self.refuse(&[
             "PARTITION BY",
             "HASH PARTITION",
@@ -324,12 +331,34 @@ impl Parser<'_> {
             "LOCATION",
         ])?;
         self.eat("WITH SINGLE WRITER");
+        let query = empty.map_or_else(|| self.definition(), Ok)?;
         Ok(Statement::CreateTable {
             path,
             columns,
-            query: self.definition()?,
+            query,
             if_not_exists,
         })
+    }
+
+    /// Reads columns with their types, as a query that gives no rows.
+    fn empty_table(&mut self) -> Result<Query> {
+        let at = self.at();
+        let items = self.bracketed_list(|parser| {
+            let Name { text, at } = parser.any_name()?;
+            let value = parser.typed_null(at)?;
+            parser.refuse(&["NOT NULL", "DEFAULT", "PRIMARY KEY"])?;
+            Ok(SelectItem::Value(Aliased {
+                value,
+                alias: Some(text),
+            }))
+        })?;
+        let filter = Some(ExprKind::Literal(false.into()).at(at));
+        Ok(Body::Select(Box::new(Select {
+            items,
+            filter,
+            ..Select::default()
+        }))
+        .into_query(at..self.end()))
     }
 
     fn definition(&mut self) -> Result<Query> {

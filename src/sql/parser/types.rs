@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field};
+use datafusion::scalar::ScalarValue;
 
 use super::Parser;
 use crate::error::Result;
 use crate::functions::operators::{TIME, TIMESTAMP};
-use crate::sql::ast::Type;
+use crate::sql::ast::{Expr, ExprKind, Type};
 use crate::sql::lexer::Kind;
 use crate::sql::text::suggestion;
 
@@ -63,6 +64,12 @@ impl Parser<'_> {
             }
             Ok(own)
         })
+    }
+
+    /// Reads a type, as a NULL of that type.
+    pub(super) fn typed_null(&mut self, at: usize) -> Result<Expr> {
+        let null = Box::new(ExprKind::Literal(ScalarValue::Null).at(at));
+        Ok(ExprKind::Cast(null, self.type_name()?).at(at))
     }
 
     fn data_type(&mut self) -> Result<DataType> {
