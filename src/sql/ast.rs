@@ -347,6 +347,17 @@ impl ExprKind {
     }
 }
 
+impl Call {
+    /// Whether it has none of the clauses of aggregates and windows.
+    pub fn is_plain(&self) -> bool {
+        !self.distinct
+            && self.order_by.is_empty()
+            && self.filter.is_none()
+            && self.nulls.is_none()
+            && self.over.is_none()
+    }
+}
+
 impl Body {
     /// `SELECT * FROM table`.
     pub fn all_of(table: Table) -> Self {

@@ -9,6 +9,9 @@ pub(super) const MAX_TOKENS: usize = 1_000_000;
 /// a plan recursively, so this bounds its stack.
 pub(super) const MAX_DEPTH: usize = 500;
 
+/// Calls within calls, which the engine takes cubic time to plan.
+pub(super) const MAX_CALL_DEPTH: usize = 128;
+
 /// Expressions, once views, `WITH` queries and aliases are written out. Each of
 /// those can double a plan.
 pub(super) const MAX_PLAN_PARTS: usize = 1_000_000;

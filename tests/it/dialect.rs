@@ -245,7 +245,22 @@ async fn long_statements_are_answered() {
             ),
             "20000",
         ),
-        (format!("SELECT {}", repeated("1", 400, "+")), "400"),
+        (count(repeated("n + # - n", 150, " + ") + " = 11175"), "10"),
+        (
+            count(format!(
+                "{} > 99",
+                nest("CASE WHEN n < 0 THEN 4 + ", "0", " END", 25)
+            )),
+            "5",
+        ),
+        (
+            count(nest("CASE WHEN 1 + ", "n", " > 0 THEN NULLIF(n, 9) END", 25) + " = n"),
+            "5",
+        ),
+        (
+            count(nest("COALESCE(", "NULLIF(n, 1)", ", 2)", 100) + " = 2"),
+            "2",
+        ),
         (format!("SELECT {}", nest("(", "1", ")", 400)), "1"),
         (nest("SELECT * FROM (", "SELECT 1", ")", 200), "1"),
     ];
@@ -259,7 +274,7 @@ async fn statements_past_a_limit_are_refused() {
     let server = Server::start();
     let client = server.client().await;
     let doubling = |step: &dyn Fn(usize) -> String| (0..60).map(step).join(", ");
-    let aliases = doubling(&|n| format!("a{n} + a{n} AS a{}", n + 1));
+    let aliases = doubling(&|n| format!("a{n} AND a{n} AS a{}", n + 1));
     let with_queries = doubling(&|n| format!("w{} AS (SELECT 1 FROM w{n} a, w{n} b)", n + 1));
     let cases = [
         (
@@ -295,7 +310,19 @@ async fn statements_past_a_limit_are_refused() {
             "levels deep",
         ),
         (repeated("SELECT #", 1000, " EXCEPT "), "levels deep"),
-        (format!("SELECT 1 AS a0, {aliases}"), "written out"),
+        (
+            format!("SELECT {}", nest("ABS(", "1", ")", 200)),
+            "levels deep",
+        ),
+        (
+            format!("SELECT {}", repeated("1", 10_001, ",")),
+            "more than 10000 items",
+        ),
+        (
+            format!("SELECT {}", nest("(SELECT ", "1", ")", 40)),
+            "written out",
+        ),
+        (format!("SELECT TRUE AS a0, {aliases}"), "written out"),
         (
             format!("WITH w0 AS (SELECT 1), {with_queries} SELECT 1 FROM w60"),
             "written out",

@@ -5,8 +5,8 @@
 
 mod accounts;
 mod catalog;
-mod files;
 mod dialect;
+mod files;
 mod handshake;
 mod harness;
 mod jobs;

@@ -11,6 +11,7 @@ mod decimal;
 pub mod kernel;
 mod kind;
 mod planner;
+mod run;
 mod temporal;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub use self::arithmetic::{Operation, can_divide_by_zero};
 pub use self::cast::{cast, cast_array, cast_source, describe, parse_timestamp, to_text};
 pub use self::decimal::Decimal;
 pub use self::kind::{Kind, comparison_type, sql_name, union_type, working_type};
+pub use self::run::merge_run;
 pub use self::temporal::{DAY_MILLIS, months_later};
 
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Millisecond, None);

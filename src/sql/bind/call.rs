@@ -17,7 +17,8 @@ use crate::functions;
 use crate::functions::operators::{cast, sql_name};
 use crate::names;
 use crate::session::Family;
-use crate::sql::ast::{Call, SortKey};
+use crate::sql::ast::{Call, ExprKind, SortKey};
+use crate::sql::limits::MAX_CALL_DEPTH;
 use crate::sql::text::suggestion;
 
 /// The functions whose result is any one of their arguments.
@@ -29,6 +30,13 @@ const CHOOSERS: [&str; 6] = [
     "least",
     "make_array",
 ];
+
+fn is_coalesce(call: &Call) -> bool {
+    matches!(
+        (call.name.as_str(), call.arguments.len()),
+        ("coalesce", 2..) | ("nvl" | "ifnull", 2)
+    )
+}
 
 impl<'a> Binder<'a> {
     pub(super) fn call(&mut self, env: Env<'_, 'a>, call: &'a Call, at: usize) -> Result<Expr> {
@@ -46,13 +54,19 @@ impl<'a> Binder<'a> {
         if state.window_functions().contains_key(name) {
             return Err(self.invalid(at, format!("{} needs an OVER clause", name.to_uppercase())));
         }
-        let arguments = self.exprs(env, &call.arguments)?;
-        let value = self.function(env, name, arguments, at)?;
-        if call.distinct
-            || call.filter.is_some()
-            || call.nulls.is_some()
-            || !call.order_by.is_empty()
-        {
+        let value = if is_coalesce(call) {
+            let choices = self.choices(env, call)?;
+            self.function(
+                env,
+                if choices.len() == 2 { name } else { "coalesce" },
+                choices,
+                at,
+            )?
+        } else {
+            let arguments = self.exprs(env, &call.arguments)?;
+            self.function(env, name, arguments, at)?
+        };
+        if !call.is_plain() {
             let message = format!(
                 "{} is not an aggregate, so it takes no DISTINCT, FILTER or ORDER BY",
                 name.to_uppercase()
@@ -60,6 +74,23 @@ impl<'a> Binder<'a> {
             return Err(self.invalid(at, message));
         }
         Ok(value)
+    }
+
+    /// The arguments of a COALESCE and of those directly within it. The engine
+    /// repeats all but the last, once to test it and once to return it.
+    fn choices(&mut self, env: Env<'_, 'a>, call: &'a Call) -> Result<Vec<Expr>> {
+        let mut choices = Vec::new();
+        let mut pending: Vec<_> = call.arguments.iter().rev().collect();
+        while let Some(next) = pending.pop() {
+            match &next.kind {
+                ExprKind::Call(inner) if is_coalesce(inner) && inner.is_plain() => {
+                    pending.extend(inner.arguments.iter().rev())
+                }
+                _ if pending.is_empty() => choices.push(self.expr(env, next)?),
+                _ => choices.push(self.twice(next.at, |binder| binder.expr(env, next))?),
+            }
+        }
+        Ok(choices)
     }
 
     /// Calls the scalar function `name`, which is in lower case.
@@ -220,6 +251,7 @@ impl<'a> Binder<'a> {
 
     /// Fails unless the function takes these arguments.
     pub(super) fn checked(&self, env: Env, name: &str, call: Expr, at: usize) -> Result<Expr> {
+        self.check_call_depth(&call, at)?;
         let Err(error) = call.get_type(env.scope.schema()) else {
             return Ok(call);
         };
@@ -242,6 +274,16 @@ impl<'a> Binder<'a> {
                 types.iter().map(sql_name).join(", ")
             ),
         ))
+    }
+
+    pub(super) fn check_call_depth(&self, call: &Expr, at: usize) -> Result<()> {
+        if plans::height(call, |part| matches!(part, Expr::ScalarFunction(_))) > MAX_CALL_DEPTH {
+            return Err(self.invalid(
+                at,
+                format!("Functions are nested more than {MAX_CALL_DEPTH} levels deep"),
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn unknown_function(&self, name: &str, at: usize) -> Error {

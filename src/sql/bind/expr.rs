@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Case, Expr, Operator, Subquery, binary_expr, lit};
+use datafusion::logical_expr::{Case, Expr, Operator, Subquery, binary_expr, cast, lit};
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
@@ -13,8 +13,9 @@ use super::coerce::{cast_with, expect_type};
 use super::scope::Env;
 use super::{Binder, interval, plans};
 use crate::error::Result;
-use crate::functions::operators::sql_name;
+use crate::functions::operators::{merge_run, sql_name};
 use crate::sql::ast::{self, ExprKind, Query, Type};
+use crate::sql::limits::RELATION_PARTS;
 
 impl<'a> Binder<'a> {
     pub(super) fn expr(&mut self, env: Env<'_, 'a>, expr: &'a ast::Expr) -> Result<Expr> {
@@ -43,9 +44,7 @@ impl<'a> Binder<'a> {
             } => binder.quantified(env, value, *operator, *quantifier, set),
             ExprKind::Like(like) => binder.like(env, like),
             ExprKind::Exists(query) => binder.subquery(env, query).map(plans::exists),
-            ExprKind::Subquery(query) => binder
-                .subquery_of_width(env, query, 1)
-                .map(Expr::ScalarSubquery),
+            ExprKind::Subquery(query) => binder.scalar_subquery(env, query),
             ExprKind::Case(case) => binder.case(env, case, at),
             ExprKind::Cast(value, target) => binder.cast(env, value, target, at),
             ExprKind::Row(values) => binder.row(env, values, at),
@@ -85,6 +84,16 @@ impl<'a> Binder<'a> {
         let own = subquery.subquery.schema().fields().len();
         self.check_width("The subquery", own, width, query.span.start)
             .map(|()| subquery)
+    }
+
+    /// The engine plans such a subquery twice, and so each one within it four times.
+    fn scalar_subquery(&mut self, env: Env<'_, 'a>, query: &'a Query) -> Result<Expr> {
+        self.twice(query.span.start, |binder| {
+            binder.spend(RELATION_PARTS, query.span.start)?;
+            binder
+                .subquery_of_width(env, query, 1)
+                .map(Expr::ScalarSubquery)
+        })
     }
 
     pub(super) fn check_width(
@@ -137,12 +146,16 @@ impl<'a> Binder<'a> {
             {
                 self.function(env, "ieee_divide", division.args, left.at)
             }
-            other => Ok(other),
+            other => {
+                self.check_call_depth(&other, left.at)?;
+                let is_number = self.type_of(env, &other, left.at)?.is_numeric();
+                Ok(if is_number { merge_run(other) } else { other })
+            }
         }
     }
 
     /// Leaves the meaning of an operator to the engine's planners.
-    pub(super) fn operation(
+    fn operation(
         &self,
         env: Env,
         operator: Operator,
@@ -204,7 +217,17 @@ impl<'a> Binder<'a> {
             .as_ref()
             .map(|otherwise| self.expr(env, otherwise))
             .transpose()?;
-        self.unify(env, results.iter_mut().chain(&mut otherwise), "CASE", at)?;
+        let data_type = self.unify(env, results.iter_mut().chain(&mut otherwise), "CASE", at)?;
+        // To type a CASE the engine walks its first result twice, and its conditions more
+        // often still, which compounds when they hold CASEs. This spelling stops both.
+        let holds_cases =
+            |part: &Expr| plans::height(part, |inner| matches!(inner, Expr::Case(_))) >= 3;
+        if subject.is_none() && tests.iter().any(holds_cases) {
+            subject = Some(lit(true));
+        }
+        if holds_cases(&results[0]) {
+            results[0] = cast(std::mem::take(&mut results[0]), data_type);
+        }
         let branches = tests
             .into_iter()
             .map(Box::new)
@@ -242,7 +265,7 @@ impl<'a> Binder<'a> {
             .map(ScalarValue::from)
             .or(unit.map(ScalarValue::from));
         let converted = cast_with(value, target.data_type.clone(), detail);
-        self.type_of(env, &converted, at).map(|_| converted)
+        self.checked(env, "cast", converted, at)
     }
 
     fn row(&mut self, env: Env<'_, 'a>, values: &'a [ast::Expr], at: usize) -> Result<Expr> {

@@ -1,9 +1,11 @@
 //! The unit that an interval was written in. Casting it to a number counts in
 //! that unit, but the engine's types do not keep it, so the plan is searched.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::common::Column;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 
@@ -25,67 +27,77 @@ pub(super) fn literal(value: &ScalarValue, unit: &str) -> Expr {
 
 /// The shortest unit that went into `value`, if it is an interval over `input`.
 pub(super) fn unit_of(value: &Expr, input: &LogicalPlan) -> Option<&'static str> {
-    let Ok(DataType::Interval(kind)) = value.get_type(input.schema()) else {
-        return None;
-    };
-    let written = match value {
-        Expr::Column(column) => column_unit(input, column),
-        Expr::ScalarFunction(call) if cast_source(value).is_some() && call.args.len() > 2 => {
-            let unit = call.args[2].as_literal()?.try_as_str()??;
-            shortest([unit])
-        }
-        _ => {
-            let mut units = Vec::new();
-            let visit = |operand: &Expr| {
-                units.extend(unit_of(operand, input));
-                Ok(TreeNodeRecursion::Continue)
-            };
-            value.apply_children(visit).ok()?;
-            shortest(units)
-        }
-    };
-    written.or(Some(if kind == IntervalUnit::YearMonth {
-        "month"
-    } else {
-        "day"
-    }))
+    let mut search = Search::default();
+    search.value(value, input);
+    search.shortest.map(|position| LONGEST_FIRST[position])
 }
 
-fn column_unit(plan: &LogicalPlan, column: &Column) -> Option<&'static str> {
-    let position = plan.schema().maybe_index_of_column(column)?;
-    let at_position = |input: &LogicalPlan| unit_of(&plans::columns(input).nth(position)?, input);
-    match plan {
-        LogicalPlan::Projection(projection) => {
-            unit_of(&projection.expr[position], &projection.input)
-        }
-        LogicalPlan::Values(list) => shortest(
-            list.values
-                .iter()
-                .filter_map(|row| unit_of(&row[position], plan)),
-        ),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-            shortest(plan.inputs().into_iter().filter_map(at_position))
-        }
-        LogicalPlan::Aggregate(grouped)
-            if position + grouped.aggr_expr.len() >= plan.schema().fields().len() =>
-        {
-            let call = grouped
-                .aggr_expr
-                .iter()
-                .rev()
-                .nth(plan.schema().fields().len() - 1 - position)?;
-            unit_of(call, &grouped.input)
-        }
-        _ => plan
-            .inputs()
-            .into_iter()
-            .find_map(|input| column_unit(input, column)),
+#[derive(Default)]
+struct Search {
+    shortest: Option<usize>,
+    visited: HashSet<(*const LogicalPlan, usize)>,
+}
+
+impl Search {
+    fn found(&mut self, unit: &str) {
+        self.shortest = self
+            .shortest
+            .max(LONGEST_FIRST.iter().position(|known| *known == unit));
     }
-}
 
-fn shortest<'u>(units: impl IntoIterator<Item = &'u str>) -> Option<&'static str> {
-    let positions = units
-        .into_iter()
-        .filter_map(|unit| LONGEST_FIRST.iter().position(|known| *known == unit));
-    positions.max().map(|position| LONGEST_FIRST[position])
+    fn value(&mut self, value: &Expr, input: &LogicalPlan) {
+        let Ok(DataType::Interval(kind)) = value.get_type(input.schema()) else {
+            return;
+        };
+        match value {
+            Expr::Column(column) => self.column(input, column),
+            Expr::Literal(..) => self.found(if kind == IntervalUnit::YearMonth {
+                "month"
+            } else {
+                "day"
+            }),
+            Expr::ScalarFunction(call) if cast_source(value).is_some() && call.args.len() > 2 => {
+                self.found(
+                    call.args[2]
+                        .as_literal()
+                        .and_then(|unit| unit.try_as_str()?)
+                        .unwrap_or_default(),
+                );
+            }
+            _ => plans::each_child(value, |operand| self.value(operand, input)),
+        }
+    }
+
+    fn column(&mut self, plan: &LogicalPlan, column: &Column) {
+        let position = plan.schema().maybe_index_of_column(column);
+        let Some(position) = position.filter(|&position| self.visited.insert((plan, position)))
+        else {
+            return;
+        };
+        let from_end = plan.schema().fields().len() - position;
+        match plan {
+            LogicalPlan::Projection(projection) => {
+                self.value(&projection.expr[position], &projection.input)
+            }
+            LogicalPlan::Values(list) => list
+                .values
+                .iter()
+                .for_each(|row| self.value(&row[position], plan)),
+            LogicalPlan::Aggregate(groups) if from_end <= groups.aggr_expr.len() => {
+                self.value(
+                    &groups.aggr_expr[groups.aggr_expr.len() - from_end],
+                    &groups.input,
+                );
+            }
+            LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
+                for input in plan.inputs() {
+                    self.column(input, &input.schema().qualified_field(position).into());
+                }
+            }
+            _ => plan
+                .inputs()
+                .into_iter()
+                .for_each(|input| self.column(input, column)),
+        }
+    }
 }

@@ -137,6 +137,13 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
+    /// Binds something that the engine will repeat, and pays for both.
+    fn twice<T>(&mut self, at: usize, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = self.parts;
+        let bound = bind(self)?;
+        self.spend(self.parts - before, at).map(|()| bound)
+    }
+
     /// Clones an expression that the plan needs again, and pays for it.
     fn copy(&mut self, expr: &Expr, at: usize) -> Result<Expr> {
         let mut parts = 0;

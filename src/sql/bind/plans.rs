@@ -131,6 +131,20 @@ pub(super) fn find<'e>(
     Ok(found.into_iter().unique().cloned().collect())
 }
 
+pub(super) fn each_child(expr: &Expr, mut visit: impl FnMut(&Expr)) {
+    let _never_fails = expr.apply_children(|child| {
+        visit(child);
+        Ok(TreeNodeRecursion::Continue)
+    });
+}
+
+/// The most parts that are `counted` on any way down through `expr`.
+pub(super) fn height(expr: &Expr, counted: fn(&Expr) -> bool) -> usize {
+    let mut below = 0;
+    each_child(expr, |child| below = below.max(height(child, counted)));
+    below + usize::from(counted(expr))
+}
+
 /// Replaces the outermost parts of `expr` that an earlier step has computed.
 /// A literal within a larger expression stays, even if it is also a key of GROUP BY.
 pub(super) fn substitute(expr: &mut Expr, computed: &HashMap<Expr, Expr>) -> Result<()> {

@@ -60,7 +60,7 @@ impl<'a> Binder<'a> {
             .iter()
             .map(|term| self.condition(env, term))
             .try_collect()?;
-        Ok(plans::chain(operator, terms))
+        Ok(plans::chain(operator, gather_lists(operator, terms)))
     }
 
     pub(super) fn is_test(
@@ -304,6 +304,53 @@ impl<'a> Binder<'a> {
             .when(might, lit(ScalarValue::Boolean(None)))
             .otherwise(lit(false))?)
     }
+}
+
+/// Turns a long run of `x = 1 OR x = 2` into IN, and of `x <> 1 AND x <> 2` into
+/// NOT IN. The optimizer would compare each term with every other.
+fn gather_lists(joint: Operator, terms: Vec<Expr>) -> Vec<Expr> {
+    const SHORTEST: usize = 8;
+    let negated = joint == Operator::And;
+    let member = |term: &'_ Expr| match term {
+        Expr::BinaryExpr(test)
+            if test.op
+                == if negated {
+                    Operator::NotEq
+                } else {
+                    Operator::Eq
+                } =>
+        {
+            let data_type = test.right.as_literal()?.data_type();
+            (!test.left.is_volatile())
+                .then(|| ((test.left.clone(), data_type), *test.right.clone()))
+        }
+        _ => None,
+    };
+    if terms.len() < SHORTEST {
+        return terms;
+    }
+    let mut gathered = Vec::new();
+    for (key, run) in &terms
+        .into_iter()
+        .chunk_by(|term| member(term).map(|(key, _)| key))
+    {
+        let run: Vec<_> = run.collect();
+        match key {
+            Some((value, _)) if run.len() >= SHORTEST => {
+                gathered.push(
+                    value.in_list(
+                        run.iter()
+                            .filter_map(member)
+                            .map(|(_, item)| item)
+                            .collect(),
+                        negated,
+                    ),
+                );
+            }
+            _ => gathered.extend(run),
+        }
+    }
+    gathered
 }
 
 fn joint_of(quantifier: SetQuantifier) -> Operator {
