@@ -1,11 +1,11 @@
-"""The programs under test: a server through a JDBC driver, and two libraries in this process."""
+"""The programs under test: servers through our clients, and two libraries in this process."""
 
 import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote_plus, unquote_plus
@@ -13,6 +13,8 @@ from urllib.parse import quote_plus, unquote_plus
 import datafusion
 import duckdb
 from gangway import JAVA_OPTIONS, PASSWORD, USER, Driver, Server
+
+BUILT = Path(os.environ["BENCH_BUILT"])
 
 Script = Sequence[str]
 
@@ -54,15 +56,35 @@ class Jdbc:
         return words
 
 
+def jdbc(driver: Driver, server: Server, schema: str) -> AbstractContextManager[Jdbc]:
+    return jdbc_at(driver.jar, driver.url(server.port, schema=schema, quoting_identifiers="'\"'"))
+
+
 @contextmanager
-def jdbc(driver: Driver, server: Server, schema: str) -> Iterator[Jdbc]:
-    url = driver.url(server.port, schema=schema, quoting_identifiers="'\"'")
-    path = f"{os.environ['BENCH_CLASSES']}:{driver.jar}"
-    command = ["java", *JAVA_OPTIONS, "-cp", path, "Client", url, USER, PASSWORD]
+def jdbc_at(jar: Path, url: str) -> Iterator[Jdbc]:
+    command = [
+        "java",
+        *JAVA_OPTIONS,
+        "-cp",
+        f"{BUILT}/classes:{jar}",
+        "Client",
+        url,
+        USER,
+        PASSWORD,
+    ]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as java:
         yield Jdbc(java)
+
+
+def load_command(server: Server, *work: object) -> list[str]:
+    return [str(word) for word in (BUILT / "load", server.port, USER, PASSWORD, *work)]
+
+
+def load(server: Server, *work: object) -> list[float]:
+    """Runs `load.rs`, and returns the numbers that it prints."""
+    return [float(word) for word in subprocess.check_output(load_command(server, *work)).split()]
 
 
 def clock(run: Callable[[str], object], script: Script) -> list[float]:

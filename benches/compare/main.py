@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import native
 import workloads
 from drill import drill
 from gangway import Driver
@@ -15,11 +16,21 @@ QUICK = [
     workloads.tpch,
     workloads.latency,
     workloads.lookups,
+    native.prepared,
     workloads.stream,
+    native.bulk,
     workloads.catalog,
     workloads.startup,
 ]
-ALL = [*QUICK, workloads.dashboard, workloads.under_load, workloads.tpcds, drill]
+ALL = [
+    *QUICK,
+    native.throughput,
+    native.idle,
+    workloads.dashboard,
+    workloads.under_load,
+    workloads.tpcds,
+    drill,
+]
 
 
 def main() -> None:

@@ -17,6 +17,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.0f} µs"
 
 
+def per_second(rate: float) -> str:
+    return f"{rate / 1e6:.1f} million/s" if rate >= 1e6 else f"{round(rate, -1):,.0f}/s"
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
@@ -57,6 +61,12 @@ class Report:
             target = f"at most {limit:g}x" if limit >= 0.1 else f"at most 1/{1 / limit:.0f}"
         met = limit is None or ratio <= limit
         self.add(work, duration(ours), f"{shown} of {peer}, {duration(theirs)}", target, met)
+
+    def rate(self, work: str, ours: float, peer: str, theirs: float, least: float | None) -> None:
+        """Adds a rate as a ratio to a peer's, which should be at least `least`."""
+        beside = f"{ours / theirs:.2f}x of {peer}, {per_second(theirs)}"
+        target = f"at least {least:g}x" if least else ""
+        self.add(work, per_second(ours), beside, target, ours / theirs >= (least or 0))
 
     def markdown(self) -> str:
         summary = table(["Work", "Gangway", "Beside", "Target", ""], self.rows)

@@ -3,7 +3,6 @@
 import os
 import random
 import re
-import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +13,15 @@ from statistics import median, quantiles
 
 import answers
 import datasets
-from engines import DataFusion, DuckDb, Engine, Jdbc, QueryError, jdbc
-from gangway import PASSWORD, USER, Driver, Server, serve
+import postgres
+from engines import DataFusion, DuckDb, Engine, Jdbc, QueryError, jdbc, jdbc_at, load
+from gangway import Driver, Server, serve
 from report import Report, duration, table
 
-# Rows a second that each driver's getters reach on ready-made frames, on the 2 cores named in
-# docs/performance.md.
+# Rows a second that each driver's getters reached on frames encoded in advance, on 2 cores.
 DRIVER_CEILINGS = {"Dremio": 5e6, "Drill": 3.4e6}
+
+ENDLESS = "SELECT SUM(value) FROM TABLE(generate_series(1, 1000000000000))"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Bench:
 
 
 def percentile(seconds: list[float], rank: int) -> float:
-    return quantiles(seconds, n=100)[rank - 1]
+    return quantiles(seconds, n=100, method="inclusive")[rank - 1]
 
 
 def megabytes(server: Server, measure: str) -> float:
@@ -165,18 +166,30 @@ def lookups(bench: Bench) -> None:
     bench.report.beside(work, ours, "DuckDB", median(DuckDb(folder).time(script[:500])), None)
 
 
+def read_rate(client: Jdbc, rounds: int) -> float:
+    reads = ["SELECT * FROM large"] * (1 + rounds)
+    return datasets.MIXED_ROWS / median(client.time(reads, rows=datasets.MIXED_ROWS)[1:])
+
+
 def stream(bench: Bench) -> None:
+    rates = {}
     for driver in bench.drivers:
         with bench.gangway(datasets.mixed(), driver) as (client, _):
-            reads = ["SELECT * FROM large"] * (1 + bench.rounds)
-            rate = datasets.MIXED_ROWS / median(client.time(reads, rows=datasets.MIXED_ROWS)[1:])
-        ceiling = DRIVER_CEILINGS[driver.family]
-        bench.report.add(
-            f"5 million rows, {driver.family}'s driver",
-            f"{rate / 1e6:.1f} million a second",
-            f"{rate / ceiling:.0%} of the driver's ceiling",
-            "90%",
-            rate >= 0.9 * ceiling,
+            rates[driver.family] = read_rate(client, bench.rounds)
+    work = "5 million rows, {}'s driver".format
+    for family, rate in rates.items():
+        bench.report.rate(work(family), rate, "the driver's ceiling", DRIVER_CEILINGS[family], 0.9)
+    if bench.quick:
+        return
+    with (
+        postgres.cluster() as peer,
+        jdbc_at(Path(os.environ["POSTGRES_DRIVER"]), peer.url) as client,
+    ):
+        peer.load_mixed(datasets.mixed() / "large.parquet")
+        theirs = read_rate(client, rounds=3)
+    for family, rate in rates.items():
+        bench.report.rate(
+            work(family), rate, "PostgreSQL", theirs, 2 if family == "Dremio" else None
         )
 
 
@@ -184,7 +197,7 @@ def catalog(bench: Bench) -> None:
     schemas, report = range(datasets.CATALOG_SCHEMAS), bench.report
     tables = len(schemas) * datasets.TABLES_PER_SCHEMA
     with bench.gangway(datasets.catalog()) as (client, _):
-        first = client.time(["lake.team0"] * 200, verb="tables")
+        client.time(["sys"] * 200, verb="tables")
         listings = client.time(["lake%"] * 20, verb="tables", rows=tables)
         columns = client.time(
             [f"lake.team{n}/report{n}x1" for n in schemas], verb="columns", rows=7
@@ -193,7 +206,7 @@ def catalog(bench: Bench) -> None:
             [f"SELECT * FROM team{n}.report{n}x2 WHERE 1=0" for n in schemas], rows=0
         )
     report.under("10,000 tables: `getTables`, median", median(listings), 0.1)
-    report.add("10,000 tables: `getTables` on one schema of 100, median", duration(median(first)))
+    report.add("10,000 tables: `getTables`, first call", duration(listings[0]))
     report.under("10,000 tables: `getColumns` on one not yet read, median", median(columns), 5e-3)
     report.add("10,000 tables: `WHERE 1=0` on one not yet read, median", duration(median(probes)))
 
@@ -225,7 +238,7 @@ def dashboard(bench: Bench) -> None:
 
 
 def under_load(bench: Bench) -> None:
-    heavy = [list(datasets.queries("tpch").values())] * len(os.sched_getaffinity(0))
+    heavy = [list(datasets.queries("tpch").values()) * 2] * len(os.sched_getaffinity(0))
     with (
         bench.gangway(datasets.tpc("tpch", 1)) as (client, server),
         jdbc(bench.drivers[0], server, "lake") as loader,
@@ -233,14 +246,16 @@ def under_load(bench: Bench) -> None:
     ):
         warm_select_1(client, 2000)
         loader.time(*[["SELECT 1"]] * len(heavy))
-        load, seconds = threads.submit(loader.time, *heavy), []
-        while not load.done():
+        busy = threads.submit(loader.time, *heavy)
+        cancels, seconds = threads.submit(load, server, "cancel", 100, ENDLESS), []
+        while not busy.done():
             time.sleep(0.005)
             seconds += client.time(["SELECT 1"])
-        load.result()
-    bench.report.under(
-        "`SELECT 1` while TPC-H fills every core, p99", percentile(seconds, 99), 0.01
-    )
+        busy.result()
+        cancel_seconds = cancels.result()
+    work = "while TPC-H fills every core, p99"
+    bench.report.under(f"`SELECT 1` {work}", percentile(seconds, 99), 0.01)
+    bench.report.under(f"Cancel {work}", percentile(cancel_seconds, 99), 0.05)
 
 
 def startup(bench: Bench) -> None:
@@ -248,21 +263,11 @@ def startup(bench: Bench) -> None:
     for _ in range(bench.rounds):
         start = time.perf_counter()
         with serve({"lake": folder}) as server:
-            shell = [
-                os.environ["SERVER_BIN"],
-                "sql",
-                f"--port={server.port}",
-                f"--user={USER}",
-                "-c",
-                "SELECT 1",
-            ]
-            subprocess.run(
-                shell, env={"GANGWAY_PASSWORD": PASSWORD}, check=True, capture_output=True
-            )
+            load(server, "read", 1, "SELECT 1")
             seconds.append(time.perf_counter() - start)
             time.sleep(1)
             idle.append(megabytes(server, "VmRSS"))
-    bench.report.under("Start to first answer, in `gangway sql`", median(seconds), 0.1)
+    bench.report.under("Start to first answer", median(seconds), 0.1)
     bench.report.add(
         "Idle memory, 1 s later", f"{median(idle):.0f} MB", "", "under 50 MB", median(idle) < 50
     )
