@@ -1,6 +1,7 @@
 //! TLS 1.2 and 1.3 for the server, with certificates that reload, and for the
 //! client.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,11 +9,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::config::TlsConfig;
@@ -43,7 +45,7 @@ pub fn acceptor(files: &TlsConfig) -> Result<TlsAcceptor, TlsError> {
 }
 
 /// Trusts the certificates in the PEM file `authorities`, and no others.
-pub fn connector(authorities: &Path) -> Result<TlsConnector, TlsError> {
+pub fn connector(authorities: &Path) -> Result<Connector, TlsError> {
     let mut roots = RootCertStore::empty();
     for certificate in read_certificates(authorities)? {
         roots.add(certificate)?;
@@ -52,7 +54,28 @@ pub fn connector(authorities: &Path) -> Result<TlsConnector, TlsError> {
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    Ok(Arc::new(config).into())
+    Ok(Connector(Arc::new(config).into()))
+}
+
+pub struct Connector(TlsConnector);
+
+impl Connector {
+    pub async fn connect(
+        &self,
+        name: ServerName<'static>,
+        socket: TcpStream,
+    ) -> io::Result<impl Transport + use<>> {
+        self.0.connect(name, socket).await.map_err(|error| {
+            // What `openssl req -x509` makes by default. rustls gives it no variant.
+            if !error.to_string().contains("CaUsedAsEndEntity") {
+                return error;
+            }
+            io::Error::other(
+                "the server's certificate is marked as an authority's; \
+                 make it again with -addext basicConstraints=critical,CA:FALSE",
+            )
+        })
+    }
 }
 
 #[expect(

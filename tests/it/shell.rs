@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Output, Stdio};
 
+use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+
 use crate::harness::{
     ADMIN, PASSWORD, Server, Setup, eventually, gangway, run, series, write_file,
 };
@@ -122,15 +124,19 @@ fn the_first_admins_password_is_found_in_the_state_folder() {
 }
 
 #[test]
-fn tls_trusts_only_the_given_certificate() {
+fn tls_trusts_only_the_given_certificate_and_names_a_common_mistake() {
     let setup = Setup::new();
     let [ours, key, other] =
         ["ours.pem", "key.pem", "other.pem"].map(|name| setup.path(name).display().to_string());
-    let issue = || rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let issued = issue();
-    write_file(ours.as_ref(), issued.cert.pem());
-    write_file(key.as_ref(), issued.signing_key.serialize_pem());
-    write_file(other.as_ref(), issue().cert.pem());
+    let issue = |file: &str, is_ca| {
+        let mut parameters = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        parameters.is_ca = is_ca;
+        let pair = KeyPair::generate().unwrap();
+        write_file(file.as_ref(), parameters.self_signed(&pair).unwrap().pem());
+        write_file(key.as_ref(), pair.serialize_pem());
+    };
+    issue(&other, IsCa::NoCa);
+    issue(&ours, IsCa::NoCa);
     let server = setup
         .env("GANGWAY_TLS__CERTIFICATE", &ours)
         .env("GANGWAY_TLS__KEY", &key)
@@ -145,6 +151,9 @@ fn tls_trusts_only_the_given_certificate() {
     assert_eq!(trusting(&ours), success("n\n1\n"));
     let (code, _, stderr) = trusting(&other);
     assert!(code == 1 && stderr.contains("certificate"), "{stderr}");
+    issue(&ours, IsCa::Ca(BasicConstraints::Unconstrained));
+    let (code, _, stderr) = trusting(&ours);
+    assert!(code == 1 && stderr.contains("CA:FALSE"), "{stderr}");
 }
 
 #[tokio::test]
