@@ -13,6 +13,7 @@ mod jobs;
 mod lifecycle;
 mod metadata;
 mod operations;
+mod overload;
 mod peer;
 mod prepared;
 mod protocol;
