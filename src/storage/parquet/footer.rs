@@ -16,8 +16,8 @@ use datafusion::parquet::file::metadata::{
 use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use itertools::Itertools;
 
-use super::statistics;
-use crate::error::Result;
+use super::{intervals, statistics};
+use crate::error::{Error, Result};
 use crate::storage::file::OpenFile;
 use crate::storage::hot::Edition;
 
@@ -33,30 +33,12 @@ pub(in crate::storage) struct Footer {
 
 impl Footer {
     pub fn read(file: &OpenFile) -> Result<Self> {
-        let invalid = |error| file.error(format!("it is not a valid Parquet file ({error})"));
-        let mut decoder = ParquetMetaDataPushDecoder::try_new(file.identity.size)
-            .map_err(invalid)?
-            .with_page_index_policy(PageIndexPolicy::Optional);
-        loop {
-            match decoder.try_decode().map_err(invalid)? {
-                DecodeResult::NeedsData(ranges) => {
-                    for range in ranges {
-                        let bytes = file.read(range.clone())?;
-                        decoder.push_range(range, bytes).map_err(invalid)?;
-                    }
-                }
-                DecodeResult::Data(metadata) => return Self::new(metadata).map_err(invalid),
-                DecodeResult::Finished => return Err(file.error("it has no Parquet footer")),
-            }
-        }
-    }
-
-    fn new(metadata: ParquetMetaData) -> Result<Self, ParquetError> {
-        let metadata = statistics::without_misleading(metadata)?;
-        let file = metadata.file_metadata();
-        let stored = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;
+        let metadata = statistics::without_misleading(metadata(file)?).map_err(invalid(file))?;
+        let about = metadata.file_metadata();
+        let stored = parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata());
+        let stored = intervals::with_true_units(stored.map_err(invalid(file))?, file, &metadata)?;
         // As nanoseconds, INT96 would wrap outside the years 1677 to 2262.
-        let coercer = Int96Coercer::new(file.schema_descr(), &stored, &TimeUnit::Millisecond);
+        let coercer = Int96Coercer::new(about.schema_descr(), &stored, &TimeUnit::Millisecond);
         let stored = coercer.coerce().unwrap_or(stored);
         let decoded = stored.fields().iter().map(|it| retyped(it, decoded_type));
         let decoded = Schema::new(decoded.collect_vec());
@@ -111,6 +93,28 @@ impl Footer {
             columns: named(&self.columns),
             statistics: Arc::clone(&self.statistics),
         })
+    }
+}
+
+fn invalid(file: &OpenFile) -> impl Fn(ParquetError) -> Error {
+    |error| file.error(format!("it is not a valid Parquet file ({error})"))
+}
+
+fn metadata(file: &OpenFile) -> Result<ParquetMetaData> {
+    let mut decoder = ParquetMetaDataPushDecoder::try_new(file.identity.size)
+        .map_err(invalid(file))?
+        .with_page_index_policy(PageIndexPolicy::Optional);
+    loop {
+        match decoder.try_decode().map_err(invalid(file))? {
+            DecodeResult::NeedsData(ranges) => {
+                for range in ranges {
+                    let bytes = file.read(range.clone())?;
+                    decoder.push_range(range, bytes).map_err(invalid(file))?;
+                }
+            }
+            DecodeResult::Data(metadata) => return Ok(metadata),
+            DecodeResult::Finished => return Err(file.error("it has no Parquet footer")),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cached;
 mod footer;
+mod intervals;
 mod pruning;
 mod reader;
 mod source;

@@ -12,15 +12,23 @@ const DOUBLE_DIGITS: usize = f64::DIGITS as usize;
 const PRINTED_DOUBLE_DIGITS: usize = 19;
 
 impl DecimalMark {
-    /// `text` with a decimal point and no marks between its thousands.
+    /// `text` in ASCII, with a leading minus, a decimal point and no marks
+    /// between its thousands.
     pub(super) fn plain(self, text: &str) -> Option<Cow<'_, str>> {
+        let debit = debit(text);
         let (mark, thousands) = match self {
-            Self::Point if text.bytes().all(|it| it != b',' && it.is_ascii()) => {
+            Self::Point
+                if debit.is_none() && text.bytes().all(|it| it != b',' && it.is_ascii()) =>
+            {
                 return Some(text.into());
             }
             Self::Point => ('.', ','),
             Self::Comma => (',', '.'),
         };
+        let sign = debit.map(|_| '-').into_iter();
+        let text: String = sign
+            .chain(debit.unwrap_or(text).chars().map(ascii))
+            .collect();
         let (whole, fraction) = text.split_at(text.find(mark).unwrap_or(text.len()));
         let (sign, whole) = whole.split_at(usize::from(whole.starts_with('-')));
         let groups: Vec<_> = whole.split([thousands, '\u{a0}', '\u{202f}']).collect();
@@ -34,6 +42,23 @@ impl DecimalMark {
         }
         let fraction = fraction.replacen(mark, ".", 1);
         Some([sign, &groups.concat(), &fraction].concat().into())
+    }
+}
+
+/// The amount of `(7.25)` or `7.25-`. A bare `(7)` is as likely a footnote.
+pub(super) fn debit(text: &str) -> Option<&str> {
+    let bracketed = || text.strip_prefix('(')?.strip_suffix(')');
+    let amount = text.strip_suffix('-').or_else(bracketed)?;
+    amount.contains(['.', ',']).then_some(amount)
+}
+
+/// Undoes the minus sign of typesetters and the full-width forms of East Asia.
+fn ascii(character: char) -> char {
+    const FULL_WIDTH_OFFSET: u32 = '！' as u32 - '!' as u32;
+    match character {
+        '−' => '-',
+        '，'..='９' => char::from((character as u32 - FULL_WIDTH_OFFSET) as u8),
+        other => other,
     }
 }
 
@@ -112,7 +137,8 @@ impl<'a> Literal<'a> {
 pub(super) struct Digits {
     whole: i64,
     scale: i64,
-    has_finite: bool,
+    /// Whether some value could be nothing but a number, unlike `Nan` or `(1.2)`.
+    is_certain: bool,
     has_non_finite: bool,
     has_fraction: bool,
     exceeds_bigint: bool,
@@ -135,7 +161,7 @@ impl Digits {
         Some(Self {
             whole: literal.whole.len() as i64 + literal.shift(),
             scale: literal.fraction.len() as i64 - literal.shift(),
-            has_finite: true,
+            is_certain: true,
             has_non_finite: false,
             has_fraction,
             exceeds_bigint: is_long && text.parse::<i64>().is_err(),
@@ -143,11 +169,18 @@ impl Digits {
         })
     }
 
+    pub fn uncertain(self) -> Self {
+        Self {
+            is_certain: false,
+            ..self
+        }
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self {
             whole: self.whole.max(other.whole),
             scale: self.scale.max(other.scale),
-            has_finite: self.has_finite || other.has_finite,
+            is_certain: self.is_certain || other.is_certain,
             has_non_finite: self.has_non_finite || other.has_non_finite,
             has_fraction: self.has_fraction || other.has_fraction,
             exceeds_bigint: self.exceeds_bigint || other.exceeds_bigint,
@@ -159,7 +192,7 @@ impl Digits {
     pub fn data_type(self) -> DataType {
         let scale = self.scale.max(0);
         let precision = self.whole.max(0) + scale;
-        if !self.has_finite {
+        if !self.is_certain {
             DataType::Utf8View
         } else if !self.has_fraction && !self.exceeds_bigint {
             DataType::Int64
@@ -204,11 +237,14 @@ mod tests {
     }
 
     #[test]
-    fn thousands_come_in_threes() {
+    fn local_spellings_become_plain() {
         let cases = [
             (DecimalMark::Point, "-1,234,567.5", Some("-1234567.5")),
             (DecimalMark::Comma, "1.234,5", Some("1234.5")),
             (DecimalMark::Comma, "1\u{a0}234", Some("1234")),
+            (DecimalMark::Point, "(1,200)", Some("-1200")),
+            (DecimalMark::Comma, "7,25-", Some("-7.25")),
+            (DecimalMark::Point, "−１２．５", Some("-12.5")),
             (DecimalMark::Point, "12,5", None),
             (DecimalMark::Comma, "0.125", None),
         ];

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
 use super::moment::Moment;
-use super::number::Digits;
+use super::number::{Digits, debit};
 use crate::config::{DateOrder, DecimalMark};
 use crate::storage::columns::ColumnNames;
 
@@ -99,6 +99,7 @@ impl Shape {
 
     pub fn number(text: &str, marks: &[DecimalMark]) -> Option<Self> {
         let under = |mark: DecimalMark| match marks.contains(&mark) {
+            true if debit(text).is_some() => Digits::of(&mark.plain(text)?).map(Digits::uncertain),
             true => Digits::of(&mark.plain(text)?),
             false => None,
         };

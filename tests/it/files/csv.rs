@@ -75,11 +75,11 @@ async fn a_file_that_cannot_be_read_is_named_with_its_line_and_cause() {
     let cases: [(&[u8], &[&str]); 7] = [
         (
             b"a,b\n1,2\n3,4,5\n",
-            &["line 3", "has 2 fields and this row has 3"],
+            &["line 3", "has 2 field(s) and this row has 3"],
         ),
         (
             b"a,b\n1,2\n3\n",
-            &["line 3", "has 2 fields and this row has 1"],
+            &["line 3", "has 2 field(s) and this row has 1"],
         ),
         (b"a,b\n1,\"open\n2,3\n", &["line 2", "never closes"]),
         (b"a,b\n1,2\n3,caf\xe9\n", &["line 3", "not UTF-8"]),
@@ -119,6 +119,26 @@ async fn no_value_is_changed_to_fit_its_column() {
         .rows("SELECT * FROM lake.t WHERE code <> '1' ORDER BY code")
         .await;
     assert_eq!(last, ["007|n/a|9223372036854775808|", "8|2|NULL|NULL"]);
+}
+
+#[tokio::test]
+async fn an_accountants_negatives_are_numbers_only_among_numbers() {
+    let lake = Lake::start().await;
+    lake.write(
+        "t.csv",
+        "amount,clause,note\n(7.25),(1.2),(1)\n1.50-,(1.3),2\n−1,,3\n",
+    );
+    assert_eq!(
+        lake.rows("SELECT * FROM lake.t").await,
+        ["-7.25|(1.2)|(1)", "-1.5|(1.3)|2", "-1.0|NULL|3"]
+    );
+}
+
+#[tokio::test]
+async fn a_header_above_an_empty_line_is_no_title() {
+    let lake = Lake::start().await;
+    lake.write("t.csv", ",city\r\r\nAna,Oslo\r\r\n");
+    assert_eq!(lake.rows("SELECT A, city FROM lake.t").await, ["Ana|Oslo"]);
 }
 
 #[tokio::test]

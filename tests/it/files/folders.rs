@@ -125,15 +125,11 @@ async fn the_next_query_sees_every_change() {
             );
         }
     };
-    let writers: [(&str, &dyn Fn(&str, i64)); 2] = [
-        ("csv", &|name, id| {
-            lake.write(name, format!("id\n{id}\n0\n"))
-        }),
-        ("parquet", &|name, id| {
-            write_parquet(&lake.path(name), &batch([("id", longs([id, 0]))]))
-        }),
-    ];
-    for (extension, write) in writers {
+    let write = |name: &str, id| match name.ends_with("csv") {
+        true => lake.write(name, format!("id\n{id}\n0\n")),
+        false => write_parquet(&lake.path(name), &batch([("id", longs([id, 0]))])),
+    };
+    for extension in ["csv", "parquet"] {
         let [first, second] = ["a", "sub/b"].map(|name| format!("t/{name}.{extension}"));
         write(&first, 1);
         sum(1).await;

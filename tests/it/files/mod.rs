@@ -1,5 +1,6 @@
 //! Files and folders as tables.
 
+mod cache;
 mod confinement;
 mod csv;
 mod folders;

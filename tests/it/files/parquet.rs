@@ -7,13 +7,13 @@ use arrow::array::{
 };
 use arrow::datatypes::Int8Type;
 use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::data_type::{Int96, Int96Type};
+use datafusion::parquet::data_type::{DataType, FixedLenByteArrayType, Int96, Int96Type};
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::parser::parse_message_type;
 
 use super::Lake;
-use crate::harness::write_parquet;
+use crate::harness::{self, eventually, write_parquet};
 
 pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
@@ -40,22 +40,46 @@ pub async fn counter(lake: &Lake, sql: &str, name: &str) -> String {
     after.split([',', ']']).next().unwrap().to_owned()
 }
 
-#[tokio::test]
-async fn int96_timestamps_keep_their_year() {
-    let lake = Lake::start().await;
-    let schema = parse_message_type("message spark { required int96 moment; }").unwrap();
+/// A file of one column, in a type that Arrow does not write so.
+fn raw<T: DataType>(column: &str, values: &[T::T]) -> Vec<u8> {
+    let schema = parse_message_type(&format!("message file {{ required {column}; }}")).unwrap();
     let mut writer =
         SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default()).unwrap();
     let mut group = writer.next_row_group().unwrap();
     let mut column = group.next_column().unwrap().unwrap();
-    let julian_days = [1_721_426, 5_373_484].map(|day| Int96::from(vec![0, 0, day]));
-    column
-        .typed::<Int96Type>()
-        .write_batch(&julian_days, None, None)
-        .unwrap();
+    column.typed::<T>().write_batch(values, None, None).unwrap();
     column.close().unwrap();
     group.close().unwrap();
-    lake.write("t.parquet", writer.into_inner().unwrap());
+    writer.into_inner().unwrap()
+}
+
+#[tokio::test]
+async fn an_interval_loses_neither_its_months_nor_its_days() {
+    let lake = Lake::start().await;
+    for (table, parts) in [
+        ("months", [14_u32, 0, 0]),
+        ("days", [0, 2, 0]),
+        ("mixed", [1, 2, 0]),
+    ] {
+        let value = parts.map(u32::to_le_bytes).concat().into();
+        let file =
+            raw::<FixedLenByteArrayType>("fixed_len_byte_array(12) span (INTERVAL)", &[value]);
+        lake.write(&format!("{table}.parquet"), file);
+    }
+    let sql = "SELECT CAST(DATE '2024-01-01' + m.span + d.span AS DATE) FROM lake.\"months\" m, lake.\"days\" d";
+    assert_eq!(lake.rows(sql).await, ["2025-03-03T00:00:00"]);
+    lake.refuses(
+        "SELECT * FROM lake.mixed",
+        &["mixed.parquet", "column span mix months with days"],
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn int96_timestamps_keep_their_year() {
+    let lake = Lake::start().await;
+    let julian_days = [1_721_426, 5_373_484].map(|day| Int96::from(vec![0, 0, day]));
+    lake.write("t.parquet", raw::<Int96Type>("int96 moment", &julian_days));
     let moments = ["0001-01-01T00:00:00", "9999-12-31T00:00:00"];
     assert_eq!(lake.rows("SELECT moment FROM lake.t").await, moments);
     let late = "SELECT moment FROM lake.t WHERE moment > TIMESTAMP '3000-01-01 00:00:00'";
@@ -129,7 +153,7 @@ async fn filters_skip_row_groups_and_probes_scan_nothing() {
     let lake = Lake::start().await;
     lake.write(
         "t.parquet",
-        in_row_groups(&batch([("id", longs(0..1000))]), 100),
+        in_row_groups(&batch([("id", longs(0..40_000))]), 4000),
     );
     let sql = "SELECT id FROM lake.t WHERE id = 250";
     assert_eq!(
@@ -190,8 +214,8 @@ async fn a_file_that_changes_in_mid_query_fails_it() {
         lake.write("t.parquet", contents(0));
         let mut rows = lake.client.query("SELECT * FROM lake.t").await.unwrap();
         let paused = "SELECT job_id FROM sys.jobs WHERE status = 'PAUSED'";
-        crate::harness::eventually("the pause", async || {
-            !crate::harness::rows(&watcher, paused).await.is_empty()
+        eventually("the pause", async || {
+            !harness::rows(&watcher, paused).await.is_empty()
         })
         .await;
         change();

@@ -74,7 +74,7 @@ impl Records {
             false => ". If lines precede the header, count them, as in TABLE(name(skipLines => 1))",
         };
         Err(input.error(format!(
-            "the header has {} fields and this row has {}, taking {} as the delimiter{hint}",
+            "the header has {} field(s) and this row has {}, taking {} as the delimiter{hint}",
             names.len(),
             self.fields.len(),
             match self.syntax.delimiter {

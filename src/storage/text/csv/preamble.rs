@@ -173,7 +173,10 @@ fn title_length(records: &[Vec<String>]) -> Option<usize> {
     for (position, pair) in records.windows(2).enumerate() {
         let width = filled(&pair[1]);
         if filled(&pair[0]) == 0 && width > widest && is_all_names(&pair[1]) {
-            return (widest <= 2).then_some(position + 1);
+            // A header can leave its first column unnamed, but a title ends short.
+            let is_short = |row: &Vec<String>| row.get(width - 1).is_none_or(|it| is_blank(it));
+            return (widest <= 2 && records[..position].iter().all(is_short))
+                .then_some(position + 1);
         }
         widest = widest.max(width);
     }
