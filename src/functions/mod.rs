@@ -20,7 +20,7 @@ use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::ScalarUDF;
 
-pub use self::scalar::call;
+pub use self::scalar::{call, can_fail};
 
 /// The `{fn ...}` escapes that drivers report, by JDBC's four groups.
 #[rustfmt::skip]

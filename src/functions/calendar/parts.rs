@@ -45,19 +45,25 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("monthname").form(&[Timestamp], TEXT, |call| {
             call.map(|millis| Ok(MONTHS[date_of(millis)?.month0() as usize]))
         }),
-        Function::new("datetype").form(&[Integer; 3], Date32, |call| {
-            call.map(|(year, month, day)| build([year, month, day, 0, 0, 0, 0], 0..3, "DATE"))
-        }),
-        Function::new("timetype").form(&[Integer; 4], TIME, |call| {
-            call.map(|(hour, minute, second, milli)| {
-                build([1970, 1, 1, hour, minute, second, milli], 3..7, "TIME")
-            })
-        }),
-        Function::new("timestamptype").form(&[Integer; 7], TIMESTAMP, |call| {
-            call.map(|parts: (i64, i64, i64, i64, i64, i64, i64)| {
-                build(parts.into(), 0..7, "TIMESTAMP")
-            })
-        }),
+        Function::new("datetype")
+            .partial()
+            .form(&[Integer; 3], Date32, |call| {
+                call.map(|(year, month, day)| build([year, month, day, 0, 0, 0, 0], 0..3, "DATE"))
+            }),
+        Function::new("timetype")
+            .partial()
+            .form(&[Integer; 4], TIME, |call| {
+                call.map(|(hour, minute, second, milli)| {
+                    build([1970, 1, 1, hour, minute, second, milli], 3..7, "TIME")
+                })
+            }),
+        Function::new("timestamptype")
+            .partial()
+            .form(&[Integer; 7], TIMESTAMP, |call| {
+                call.map(|parts: (i64, i64, i64, i64, i64, i64, i64)| {
+                    build(parts.into(), 0..7, "TIMESTAMP")
+                })
+            }),
     ]
 }
 

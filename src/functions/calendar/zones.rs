@@ -1,6 +1,6 @@
 //! Time zones by name, abbreviation or offset, and `CONVERT_TIMEZONE`.
 
-use chrono::{DateTime, Offset, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::Tz;
 
 use super::out_of_range;
@@ -77,6 +77,7 @@ static ZONES: Compiler<Zone> = Compiler::new(|name| {
 
 pub(super) fn function() -> Function {
     Function::new("convert_timezone")
+        .partial()
         .form(&[Text, Timestamp], TIMESTAMP, |call| {
             let mut to = ZONES.latest();
             call.map(|(target, utc)| to.get(target)?.wall_clock(utc))
@@ -137,11 +138,7 @@ impl Zone {
     fn offset_at(self, utc: i64) -> Option<i64> {
         match self {
             Self::Fixed(offset) => Some(offset),
-            Self::Named(zone) => {
-                let offset = zone
-                    .offset_from_utc_datetime(&DateTime::from_timestamp_millis(utc)?.naive_utc());
-                Some(i64::from(offset.fix().local_minus_utc()) * 1_000)
-            }
+            Self::Named(zone) => Some(millis(zone.offset_from_utc_datetime(&tabulated(utc)?))),
         }
     }
 
@@ -154,21 +151,32 @@ impl Zone {
     /// A time that a clock change repeats or skips is read with the offset
     /// from before the change, as in Java.
     pub(in crate::functions) fn instant(self, local: i64) -> Result<i64> {
-        let offset =
-            match self {
-                Self::Fixed(offset) => Some(offset),
-                Self::Named(zone) => DateTime::from_timestamp_millis(local).and_then(|clock| {
-                    match zone
-                        .offset_from_local_datetime(&clock.naive_utc())
-                        .earliest()
-                    {
-                        Some(offset) => Some(i64::from(offset.fix().local_minus_utc()) * 1_000),
-                        None => self.offset_at(local - DAY_MILLIS),
-                    }
-                }),
-            };
+        let offset = match self {
+            Self::Fixed(offset) => Some(offset),
+            Self::Named(zone) => tabulated(local).and_then(|clock| {
+                let offset = zone.offset_from_local_datetime(&clock).earliest();
+                offset
+                    .map(millis)
+                    .or_else(|| self.offset_at(local - DAY_MILLIS))
+            }),
+        };
         offset
             .and_then(|offset| local.checked_sub(offset))
             .ok_or_else(out_of_range)
     }
+}
+
+fn millis(offset: impl Offset) -> i64 {
+    i64::from(offset.fix().local_minus_utc()) * 1_000
+}
+
+/// The tables of summer time end with 2099. A later moment borrows the rules
+/// of a year in which its day falls on the same weekday.
+fn tabulated(millis: i64) -> Option<NaiveDateTime> {
+    let moment = DateTime::from_timestamp_millis(millis)?.naive_utc();
+    if moment.year() < 2100 {
+        return Some(moment);
+    }
+    let mut stand_ins = (2072..2100).filter_map(|year| moment.with_year(year));
+    stand_ins.find(|other| other.weekday() == moment.weekday())
 }

@@ -16,7 +16,7 @@ use super::calendar::{at_query_start, out_of_range};
 use super::operators::{Decimal as DecimalType, TIME, TIMESTAMP, cast_array, parse_timestamp};
 use super::scalar::Param::{Date, Decimal, Double, Integer, Text, Time, Timestamp};
 use super::scalar::{Call, Compiler, Function, TEXT, check_size, failure, quoted};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 type DateFormats = &'static Compiler<DateFormat>;
 
@@ -58,15 +58,17 @@ pub(super) fn functions() -> Vec<Function> {
                     None => Ok(Some(false)),
                 })
             }),
-        Function::new("to_number").form(&[Text, Text], Float64, |call| {
-            let mut formats = NUMBERS.latest();
-            call.map(|(text, format)| {
-                formats
-                    .get(format)?
-                    .parse(text)
-                    .ok_or_else(|| mismatch(text, format))
-            })
-        }),
+        Function::new("to_number")
+            .partial()
+            .form(&[Text, Text], Float64, |call| {
+                let mut formats = NUMBERS.latest();
+                call.map(|(text, format)| {
+                    formats
+                        .get(format)?
+                        .parse(text)
+                        .ok_or_else(|| mismatch(text, format))
+                })
+            }),
         Function::new("format_number").form(&[Double, Integer], TEXT, |call| {
             call.write(|(value, places): (f64, i64), out| {
                 let places = usize::try_from(places).unwrap_or(0);
@@ -124,6 +126,7 @@ fn to_moment(
 ) -> Function {
     let cast = |call: &Call| cast_array(call.arg(0), call.result_type());
     let function = Function::new(name)
+        .partial()
         .form(&[Text, Text, Integer], result.clone(), move |call| {
             parse(call, formats)
         })
@@ -169,7 +172,7 @@ fn parse(call: &Call, formats: DateFormats) -> Result<ArrayRef> {
 }
 
 fn unix_timestamp(name: &'static str, formats: DateFormats, usual: &'static str) -> Function {
-    at_query_start(Function::new(name), Int64, SECONDS)
+    at_query_start(Function::new(name).partial(), Int64, SECONDS)
         .form(&[Text, Text], Int64, move |call| {
             let mut formats = formats.latest();
             call.map(|(text, format): (&str, Option<&str>)| {
@@ -187,7 +190,7 @@ fn unix_timestamp(name: &'static str, formats: DateFormats, usual: &'static str)
         })
 }
 
-fn mismatch(text: &str, format: &str) -> crate::error::Error {
+fn mismatch(text: &str, format: &str) -> Error {
     failure(format!(
         "{} does not match the format {}",
         quoted(text),

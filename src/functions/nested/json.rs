@@ -1,5 +1,6 @@
 //! `CONVERT_FROM`, `TRY_CONVERT_FROM` and `CONVERT_TO`.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
@@ -8,15 +9,17 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::json::ReaderBuilder;
 use arrow::json::reader::infer_json_schema_from_iterator;
 use datafusion::scalar::ScalarValue;
-use regex::Regex;
+use itertools::Itertools;
+use regex::{Regex, bytes};
 use serde::de::IgnoredAny;
 
 use crate::error::{ErrorKind, Result};
 use crate::functions::operators::cast_array;
 use crate::functions::scalar::Param::{Any, Bytes, Text};
 use crate::functions::scalar::{
-    Call, Function, Returns, Site, TEXT, check_size, failure, place_in, quoted,
+    Call, Compiler, Function, Returns, Site, TEXT, check_size, failure, place_in, quoted,
 };
+use crate::names;
 use crate::types::json::Json;
 use crate::types::{client_schema, to_client};
 
@@ -48,15 +51,17 @@ impl Encoding {
 pub(super) fn functions() -> Vec<Function> {
     let bytes = |site: &Site| Encoding::planned(site).map(|_| DataType::BinaryView);
     vec![
-        Function::new("convert_from").form(&[Bytes, Text], Returns::with(decoded_type), |call| {
-            match Encoding::named(call.word(1))? {
+        Function::new("convert_from").partial().form(
+            &[Bytes, Text],
+            Returns::with(decoded_type),
+            |call| match Encoding::named(call.word(1))? {
                 Encoding::Utf8 => call.map(|bytes| {
                     str::from_utf8(bytes)
                         .map_err(|error| failure(format!("The bytes are not UTF-8: {error}")))
                 }),
                 _ => read(&documents(call), call.result_type()),
-            }
-        }),
+            },
+        ),
         Function::new("try_convert_from").form(&[Bytes, Any], Returns::Argument(1), read_or_null),
         Function::new("convert_to").form(&[Any, Text], Returns::with(bytes), encode),
         Function::new("convert_replaceutf8").form(&[Bytes, Text], TEXT, |call| {
@@ -120,7 +125,53 @@ fn read_or_null(call: &Call) -> Result<ArrayRef> {
             ])?)
         })
     }
-    salvage(&documents(call), call.result_type())
+    let documents = respelt(documents(call), call.result_type())?;
+    let documents: Vec<_> = documents.iter().map(|document| &**document).collect();
+    salvage(&documents, call.result_type())
+}
+
+/// Spells keys as `target` spells its members, since names ignore case.
+fn respelt<'a>(documents: Vec<&'a [u8]>, target: &DataType) -> Result<Vec<Cow<'a, [u8]>>> {
+    static KEYS: Compiler<bytes::Regex> = Compiler::new(|names| {
+        bytes::Regex::new(&format!(r#"(?i)"(?:{names})"\s*:"#)).map_err(failure)
+    });
+    let members = member_names(target);
+    let keys = KEYS.get(&members.iter().map(|name| regex::escape(name)).join("|"))?;
+    let respell = |document: &'a [u8]| {
+        let (mut out, mut copied) = (Vec::new(), 0);
+        for key in keys.find_iter(document) {
+            let quoted = key.as_bytes()[1..key.len() - 1].trim_ascii_end();
+            let name = str::from_utf8(&quoted[..quoted.len() - 1]).unwrap_or_default();
+            if !members.contains(&name)
+                && let Some(member) = members.iter().find(|member| names::same(member, name))
+            {
+                out.extend([&document[copied..=key.start()], member.as_bytes()].concat());
+                copied = key.start() + 1 + name.len();
+            }
+        }
+        match copied {
+            0 => Cow::Borrowed(document),
+            _ => Cow::Owned([&out, &document[copied..]].concat()),
+        }
+    };
+    Ok(documents.into_iter().map(respell).collect())
+}
+
+fn member_names(target: &DataType) -> Vec<&str> {
+    match target {
+        DataType::List(element) => member_names(element.data_type()),
+        DataType::Struct(members) => {
+            let inner = members
+                .iter()
+                .flat_map(|member| member_names(member.data_type()));
+            members
+                .iter()
+                .map(|member| member.name().as_str())
+                .chain(inner)
+                .collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Reads each plain value as text and casts it, so that CAST's rules hold.

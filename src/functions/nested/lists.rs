@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, ListArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::DataType::{self, Boolean, Int32, Int64};
-use datafusion::functions_nested::{array_has, concat, min_max, set_ops};
+use arrow::datatypes::DataType::{self, Boolean, Int32};
+use datafusion::functions_nested::{array_has, concat, set_ops};
 use datafusion::logical_expr::ScalarUDF;
 
 use super::{element_type, elements, equality, is_null, nth, pick, search_type};
@@ -28,10 +28,7 @@ pub(super) fn functions() -> Vec<Function> {
     };
     vec![
         Function::new("cardinality")
-            .form(&[List], Int64, size)
-            .form(&[Map], Int64, size),
-        Function::new("array_size")
-            .also(&["array_length", "size"])
+            .also(&["array_size", "array_length", "size"])
             .form(&[List], Int32, size)
             .form(&[Map], Int32, size),
         Function::new("array_contains").form(&[List, Any], searching(0, Some(Boolean)), contains),
@@ -79,8 +76,6 @@ pub(super) fn functions() -> Vec<Function> {
             &[List, List],
             array_has::array_has_any_udf(),
         ),
-        from_the_engine("array_min", &[List], min_max::array_min_udf()),
-        from_the_engine("array_max", &[List], min_max::array_max_udf()),
     ]
 }
 
@@ -156,7 +151,7 @@ pub(in crate::functions) fn joined(
     Ok(())
 }
 
-fn from_either_end(index: i64, list: &Range<usize>) -> i64 {
+pub(super) fn from_either_end(index: i64, list: &Range<usize>) -> i64 {
     if index < 0 {
         index + list.len() as i64
     } else {

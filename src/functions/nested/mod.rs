@@ -1,8 +1,10 @@
 //! Functions on lists, maps and structs, and their JSON form.
 
+mod building;
 mod item;
 mod json;
 mod lists;
+mod totals;
 
 use std::ops::Range;
 
@@ -21,6 +23,8 @@ pub(super) fn functions() -> Vec<Function> {
         vec![item::function()],
         json::functions(),
         lists::functions(),
+        building::functions(),
+        totals::functions(),
     ];
     groups.into_iter().flatten().collect()
 }

@@ -99,12 +99,14 @@ fn exact() -> Vec<Function> {
             |x, y| Some(((i128::from(x.wrapping_rem(y)) + i128::from(y)) % i128::from(y)) as i64),
             |x, y| (x % y + y) % y,
         ),
-        Function::new("factorial").form(&[Integer], Int64, |call| {
-            call.map(|n: i64| {
-                let product = (1..=n).try_fold(1, i64::checked_mul).filter(|_| n >= 0);
-                product.ok_or_else(|| failure(format!("FACTORIAL takes 0 to 20, not {n}")))
-            })
-        }),
+        Function::new("factorial")
+            .partial()
+            .form(&[Integer], Int64, |call| {
+                call.map(|n: i64| {
+                    let product = (1..=n).try_fold(1, i64::checked_mul).filter(|_| n >= 0);
+                    product.ok_or_else(|| failure(format!("FACTORIAL takes 0 to 20, not {n}")))
+                })
+            }),
     ]
 }
 
@@ -121,6 +123,7 @@ fn quotient(
         }
     };
     Function::new(name)
+        .partial()
         .form(&[Integer, Integer], Returns::with(widest), move |call| {
             call.map(|(x, y)| nonzero(y == 0).and_then(|()| whole(x, y).ok_or_else(overflow)))
         })

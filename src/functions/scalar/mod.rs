@@ -15,14 +15,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::scalar::ScalarValue;
@@ -30,7 +31,7 @@ use itertools::Itertools;
 
 pub use self::compiled::Compiler;
 pub use self::param::{Param, TEXT};
-pub use self::rows::{Call, Produced, Value, check_size, place_in, with_nulls};
+pub use self::rows::{Call, Output, Produced, Value, check_size, place_in, with_nulls};
 pub use self::site::{Returns, Site};
 use super::operators::kernel::{operand, outcome};
 use super::operators::{cast_array, sql_name};
@@ -92,6 +93,24 @@ fn folded(argument: Expr) -> Expr {
     }
 }
 
+/// Whether `expr` calls a function that fails on values which a query would
+/// rule out beforehand, as in `ISDATE(s) AND YEAR(s) = 2024`.
+pub fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
+    let Expr::ScalarFunction(call) = expr else {
+        return false;
+    };
+    let Some(function) = call.func.inner().downcast_ref::<Function>() else {
+        return false;
+    };
+    let types = call.args.iter().flat_map(|arg| arg.get_type(schema));
+    let types: Vec<_> = types.collect();
+    let parses = |form: &Form| {
+        let mut given = call.args.iter().zip(&types).zip(form.params());
+        given.any(|((arg, own), param)| param.parses(own) && arg.as_literal().is_none())
+    };
+    function.is_partial || function.form_for(&types).is_ok_and(parses)
+}
+
 struct Form {
     params: &'static [Param],
     /// How many of the last parameters may be left out.
@@ -138,6 +157,7 @@ pub struct Function {
     aliases: Vec<String>,
     signature: Signature,
     forms: Vec<Form>,
+    is_partial: bool,
     rewrite: Option<Box<Rewrite>>,
     preimage: Option<Box<Preimage>>,
 }
@@ -149,6 +169,7 @@ impl Function {
             aliases: Vec::new(),
             signature: Signature::user_defined(Volatility::Immutable),
             forms: Vec::new(),
+            is_partial: false,
             rewrite: None,
             preimage: None,
         }
@@ -156,6 +177,12 @@ impl Function {
 
     pub fn also(mut self, aliases: &[&str]) -> Self {
         self.aliases = aliases.iter().map(|&alias| alias.to_owned()).collect();
+        self
+    }
+
+    /// Marks a function that fails on some ordinary values. See [`can_fail`].
+    pub fn partial(mut self) -> Self {
+        self.is_partial = true;
         self
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, IntervalUnit};
+use arrow::datatypes::{DataType, FieldRef, IntervalUnit};
 
 use crate::error::Result;
 use crate::functions::operators::{Kind, TIME, TIMESTAMP, cast_array, working_type};
@@ -87,6 +87,11 @@ impl Param {
         })
     }
 
+    /// Whether text is read as something else for this parameter.
+    pub(super) fn parses(self, own: &DataType) -> bool {
+        Kind::of(own) == Kind::Text && !matches!(self, Self::Any | Self::Text | Self::Bytes)
+    }
+
     /// The SQL type that a value of type `own` has as this parameter.
     pub(super) fn type_for(self, own: &DataType) -> DataType {
         match (self, Kind::of(own)) {
@@ -123,7 +128,7 @@ impl Param {
     }
 }
 
-fn element_of(list: &DataType) -> Option<&arrow::datatypes::FieldRef> {
+fn element_of(list: &DataType) -> Option<&FieldRef> {
     use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView};
     match list {
         List(element)

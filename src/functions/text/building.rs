@@ -44,6 +44,7 @@ pub(super) fn functions() -> Vec<Function> {
             })
         }),
         Function::new("chr")
+            .partial()
             .also(&["char"])
             .form(&[Integer], TEXT, |call| call.write(character)),
         Function::new("quote").form(&[Text], TEXT, |call| {

@@ -51,6 +51,7 @@ pub(super) fn functions() -> Vec<Function> {
                 call.write(|number: i64, out| write!(out, "{number:b}").map_err(failure))
             }),
         Function::new("from_hex")
+            .partial()
             .also(&["unhex"])
             .form(&[Text], BinaryView, |call| {
                 decode(call, "pairs of hex digits", |text| hex::decode(text).ok())
@@ -61,9 +62,11 @@ pub(super) fn functions() -> Vec<Function> {
                 Ok(())
             })
         }),
-        Function::new("unbase64").form(&[Text], BinaryView, |call| {
-            decode(call, "Base64", |text| BASE64_STANDARD.decode(text).ok())
-        }),
+        Function::new("unbase64")
+            .partial()
+            .form(&[Text], BinaryView, |call| {
+                decode(call, "Base64", |text| BASE64_STANDARD.decode(text).ok())
+            }),
         Function::new("binary_string").form(&[Bytes], BinaryView, |call| call.map(unescape)),
         Function::new("string_binary").form(&[Bytes], TEXT, |call| call.write(escape)),
         Function::new("is_utf8").form(&[Bytes], Boolean, |call| {

@@ -179,7 +179,8 @@ impl<'a> Translator<'a> {
                 self.out.push(']');
             }
             // Java has no `[:alpha:]`, `~~` or `--` in a class.
-            (':' | '~', 1..) => self.literal(character),
+            (':', 1..) if self.out.ends_with('[') => self.out.push_str("::"),
+            ('~', 1..) => self.literal('~'),
             ('-', 1..) if self.out.ends_with('-') => self.literal('-'),
             ('(', 0) => self.group(),
             (')', 0) => {

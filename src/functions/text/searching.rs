@@ -18,6 +18,7 @@ pub(super) fn functions() -> Vec<Function> {
             .optional(1)
             .form(&[Text, Text], TEXT, regex::first_match),
         Function::new("locate")
+            .partial()
             .also(&["position", "locate_2"])
             .form(&[Text, Text, Integer], Int32, |call| call.map(locate))
             .optional(1),
@@ -29,7 +30,9 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("is_substr").form(&[Text, Text], Boolean, |call| {
             call.map(|(text, needle): (&str, &str)| Ok(text.contains(needle)))
         }),
-        Function::new("split_part").form(&[Text, Text, Integer], TEXT, |call| call.map(split_part)),
+        Function::new("split_part")
+            .partial()
+            .form(&[Text, Text, Integer], TEXT, |call| call.map(split_part)),
         Function::new("find_in_set").form(&[Text, Text], Int32, |call| {
             call.map(|(member, set): (&str, &str)| {
                 let found = set.split(',').position(|other| other == member);
