@@ -142,8 +142,5 @@ impl Compiled {
 
 /// Whether the copies of a node's operator would have some state in common.
 fn shares_state(node: &LogicalPlan) -> bool {
-    matches!(
-        node,
-        LogicalPlan::Window(_) | LogicalPlan::RecursiveQuery(_) | LogicalPlan::Subquery(_)
-    )
+    matches!(node, LogicalPlan::Window(_) | LogicalPlan::Subquery(_))
 }

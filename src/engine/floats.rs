@@ -148,11 +148,17 @@ fn is_number(expr: &Expr, schema: &DFSchema) -> bool {
     match expr.as_literal() {
         Some(ScalarValue::Float64(Some(value))) => !value.is_nan(),
         Some(ScalarValue::Float32(Some(value))) => !value.is_nan(),
-        _ => cast_source(expr).is_some_and(|source| {
-            let is_exact = |own: DataType| own.is_integer() || own.is_decimal();
-            source.get_type(schema).is_ok_and(is_exact) || is_number(source, schema)
-        }),
+        _ => {
+            is_exact(expr, schema)
+                || cast_source(expr).is_some_and(|source| is_number(source, schema))
+        }
     }
+}
+
+/// Whether a float expression is a cast of an integer or a decimal.
+fn is_exact(expr: &Expr, schema: &DFSchema) -> bool {
+    let source = cast_source(expr).and_then(|source| source.get_type(schema).ok());
+    source.is_some_and(|own| own.is_integer() || own.is_decimal())
 }
 
 fn wrap(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
@@ -161,7 +167,7 @@ fn wrap(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
             signature: Signature::any(1, Volatility::Immutable),
         })
     });
-    let needs_it = is_float(&expr.get_type(schema)?);
+    let needs_it = is_float(&expr.get_type(schema)?) && !is_exact(expr, schema);
     if needs_it {
         *expr = FUNCTION.call(vec![std::mem::take(expr).unalias()]);
     }

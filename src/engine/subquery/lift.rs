@@ -137,7 +137,7 @@ impl<'a> Lifter<'a> {
                     .map_children(|_| Ok(Transformed::yes(lifted.plan.clone())))?;
                 Ok(Lifted::new(refresh(plan.data)?, lifted.conditions))
             }
-            _ => unsupported("A correlated column in VALUES or a recursive query"),
+            _ => unsupported("A correlated column in this part of a subquery"),
         }
     }
 

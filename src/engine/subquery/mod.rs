@@ -120,7 +120,7 @@ fn unnest_node(node: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
                     .data,
             )?
         }
-        _ => return unsupported("A subquery in VALUES, LIMIT or OFFSET"),
+        _ => return unsupported("A subquery in this part of a query"),
     };
     if node.schema().fields().len() == output.len() {
         return Ok(node);

@@ -22,7 +22,7 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use futures::stream::{once, try_unfold};
@@ -40,10 +40,6 @@ const MIN_BITS: usize = 1 << 18;
 const MAX_REST: u32 = 64;
 
 pub(in crate::engine) fn sift_join_inputs(plan: Plan) -> Result<Plan> {
-    // It runs its joins again and again, each time with other keys.
-    if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
-        return Ok(plan);
-    }
     let rewritten = plan.transform_up(|node| {
         let Some(join) = node
             .downcast_ref::<HashJoinExec>()

@@ -10,6 +10,9 @@ use crate::types::SqlType;
 pub(super) const DAY_TIME: DataType = DataType::Interval(IntervalUnit::DayTime);
 pub(super) const YEAR_MONTH: DataType = DataType::Interval(IntervalUnit::YearMonth);
 
+/// Holds every value of every DECIMAL.
+pub(super) const ANY_DECIMAL: DataType = DataType::Decimal256(76, 38);
+
 /// The decimal places of text that count when it meets an exact number.
 const TEXT_SCALE: i8 = 18;
 
@@ -108,6 +111,9 @@ pub fn union_type(left: &DataType, right: &DataType) -> Option<DataType> {
         (Date, Date | Text) | (Text, Date) => Some(DataType::Date32),
         (Time, Time | Text) | (Text, Time) => Some(TIME),
         (DayTime, DayTime) => Some(DAY_TIME),
+        (Integer | Decimal, Integer | Decimal) => {
+            oversized(left, right).map(|rounded| rounded.data_type())
+        }
         _ => None,
     }
 }
@@ -121,8 +127,19 @@ pub fn comparison_type(left: &DataType, right: &DataType) -> Option<DataType> {
         (Float, Text) => Some(working_type(left)),
         (Integer | Decimal, Text) => Some(with_room_for_text(left)),
         (Text, Integer | Decimal | Float) => comparison_type(right, left),
+        (Integer | Decimal, Integer | Decimal) if left != right => {
+            oversized(left, right).map(|_| ANY_DECIMAL)
+        }
         _ => union_type(left, right),
     }
+}
+
+/// Where no DECIMAL holds both exact types, the one that gives up decimal places.
+fn oversized(left: &DataType, right: &DataType) -> Option<Decimal> {
+    let (left, right) = (Decimal::of(left), Decimal::of(right));
+    let scale = left.scale.max(right.scale);
+    let precision = left.whole_digits().max(right.whole_digits()) + scale;
+    (precision > MAX_PRECISION).then(|| Decimal::new(precision, scale))
 }
 
 /// Holds every value of `exact`, and text with a fraction: `1 < '1.5'`.
@@ -132,6 +149,6 @@ fn with_room_for_text(exact: &DataType) -> DataType {
     if exact.whole_digits() + scale <= MAX_PRECISION {
         Decimal::new(MAX_PRECISION, scale).data_type()
     } else {
-        DataType::Decimal256(76, 38)
+        ANY_DECIMAL
     }
 }

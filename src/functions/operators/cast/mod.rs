@@ -26,7 +26,7 @@ pub use self::text::describe;
 use self::unit::Unit;
 use super::decimal::Decimal;
 use super::kernel;
-use super::kind::{Kind, plain};
+use super::kind::{ANY_DECIMAL, Kind, plain};
 use super::temporal::DAY_MILLIS;
 
 const NAME: &str = "dremio_cast";
@@ -193,6 +193,7 @@ fn is_widening(source: &DataType, target: &DataType) -> bool {
         (Kind::Null, _) | (Kind::Text, Kind::Text) | (Integer | Kind::Decimal, Float) => true,
         (Float, Float) => *target == DataType::Float64,
         (Integer, Integer) => *target == DataType::Int64,
+        (Integer | Kind::Decimal, Kind::Decimal) if *target == ANY_DECIMAL => true,
         (Integer | Kind::Decimal, Kind::Decimal) if matches!(target, DataType::Decimal128(..)) => {
             let (source, target) = (Decimal::of(source), Decimal::of(target));
             source.scale <= target.scale && source.whole_digits() <= target.whole_digits()
