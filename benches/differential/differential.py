@@ -1,0 +1,129 @@
+"""Runs generated queries on Gangway and on DuckDB. Exits with 1 if an answer differs."""
+
+import argparse
+import datetime
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import tables
+from gangway import PASSWORD, USER, Server, serve
+from queries import Generator
+
+# Rows in any order, or the message of a failure.
+Answer = Counter[tuple[object, ...]] | str
+
+SCRIPT_LENGTH = 100
+PADDED_EVERY = 3
+
+
+def comparable(cell: object) -> object:
+    """Python's numbers are equal by value, whatever their types. JSON has the rest as text."""
+    if isinstance(cell, float) and not math.isfinite(cell):
+        return json.dumps(cell)
+    return str(cell) if isinstance(cell, datetime.date) else cell
+
+
+def answer(rows: Iterable[Iterable[object]]) -> Answer:
+    return Counter(tuple(map(comparable, row)) for row in rows)
+
+
+def run_script(server: Server, script: Sequence[str]) -> Iterator[Answer]:
+    """The answers up to the first failure, where the shell stops."""
+    shell = subprocess.run(
+        [os.environ["SERVER_BIN"], "sql", f"--port={server.port}", "--format=json"],
+        input=";\n".join(script),
+        env={"GANGWAY_USER": USER, "GANGWAY_PASSWORD": PASSWORD, "HOME": str(Path.home())},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    decoder = json.JSONDecoder(parse_float=Decimal)
+    rest = shell.stdout
+    while rest.startswith("[]") or "\n]" in rest:
+        rows, end = decoder.raw_decode(rest)
+        yield answer(row.values() for row in rows)
+        rest = rest[end:].lstrip()
+    if shell.returncode != 0:
+        yield shell.stderr.strip()
+
+
+def ours(server: Server, queries: Sequence[str]) -> Iterator[Answer]:
+    done = 0
+    while done < len(queries):
+        for outcome in run_script(server, queries[done : done + SCRIPT_LENGTH]):
+            done += 1
+            yield outcome
+
+
+def theirs(folder: Path) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"threads": 1})
+    connection.execute("CREATE SCHEMA lake")
+    for name in tables.ROWS:
+        file = str(folder / f"{name}.parquet")
+        connection.execute(f"CREATE TABLE lake.{name} AS FROM read_parquet(?)", [file])
+    return connection
+
+
+def ask(connection: duckdb.DuckDBPyConnection, sql: str) -> Answer:
+    try:
+        return answer(connection.execute(sql).fetchall())
+    except duckdb.Error as error:
+        return str(error)
+
+
+def describe(got: Answer, expected: Answer) -> str:
+    if isinstance(got, str) or isinstance(expected, str):
+        return f"Gangway: {got}"
+    extra, missing = (list(rows.items())[:5] for rows in (got - expected, expected - got))
+    return f"only Gangway: {extra}\nonly DuckDB: {missing}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("benches/differential/run", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="decides the rows and the queries")
+    parser.add_argument("--count", type=int, default=10_000, help="how many queries to compare")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        tables.write(folder, args.seed)
+        cases, refused = generate(theirs(folder), args.seed, args.count)
+        differences = 0
+        with serve({"lake": folder}) as server:
+            answers = ours(server, [sql for sql, _ in cases])
+            for (sql, expected), got in zip(cases, answers, strict=True):
+                if got != expected:
+                    differences += 1
+                    print(f"{sql};\n{describe(got, expected)}\n", flush=True)
+    print(f"{differences} of {len(cases)} answers differ. DuckDB refused {refused} other queries.")
+    sys.exit(1 if differences else 0)
+
+
+def generate(
+    connection: duckdb.DuckDBPyConnection, seed: int, count: int
+) -> tuple[list[tuple[str, Answer]], int]:
+    """Queries with DuckDB's answers, and how many more it had no answer to."""
+    cases: list[tuple[str, Answer]] = []
+    refused = 0
+    while len(cases) < count:
+        number = len(cases) + refused
+        sql = Generator(f"{seed}/{number}").statement()
+        expected = ask(connection, sql)
+        if isinstance(expected, str):
+            refused += 1
+        else:
+            cases.append((tables.padded(sql) if number % PADDED_EVERY == 0 else sql, expected))
+    return cases, refused
+
+
+if __name__ == "__main__":
+    main()
