@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::rewrite::{bottom_up, input_schema, map_expressions};
+use crate::functions;
 use crate::functions::operators::{Kind, can_divide_by_zero, cast_source};
 
 pub(super) fn protect(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -32,8 +33,10 @@ fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
             .is_ok_and(|own| Kind::of(&own) == Kind::Text)
     };
     let parses = |part: &Expr| cast_source(part).is_some_and(is_text) && !is_text(part);
-    expr.exists(|part| Ok(can_divide_by_zero(part) || parses(part)))
-        .unwrap_or(true)
+    expr.exists(|part| {
+        Ok(can_divide_by_zero(part) || functions::can_fail(part, schema) || parses(part))
+    })
+    .unwrap_or(true)
 }
 
 /// The terms that cannot fail go first. The others follow in the order given,

@@ -12,6 +12,8 @@ use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, OptimizerContext, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 
 use super::compiled::Compiled;
 use super::joins::{self, JoinRows};
@@ -43,6 +45,12 @@ impl Planner {
             .with_optimizer_rules(vec![Arc::new(SimplifyExpressions::new())])
             .with_physical_optimizer_rules(Vec::new())
             .build();
+        // That rule moves the columns of a merge join, and leaves its filter pointing at the old ones.
+        let mut rules = base.physical_optimizers().to_vec();
+        rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
+        let merging = SessionStateBuilder::new_from_existing(base.clone())
+            .with_physical_optimizer_rules(rules)
+            .build();
         Self {
             constant: variant(&folding, 1, |options| options.optimizer.max_passes = 1),
             small: variant(base, 1, |options| {
@@ -56,7 +64,7 @@ impl Planner {
                 options.optimizer.repartition_joins = false
             }),
             partitioned: variant(base, threads, |_| {}),
-            spilling: variant(base, SPILLING_PARTITIONS, |options| {
+            spilling: variant(&merging, SPILLING_PARTITIONS, |options| {
                 options.optimizer.prefer_hash_join = false;
             }),
         }

@@ -14,6 +14,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
+use super::joins::KeyCrossJoins;
 use super::taps::ForgetProperties;
 
 use crate::error::{ErrorKind, Result};
@@ -82,6 +83,13 @@ fn config() -> SessionConfig {
 fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| !REPLACED_RULES.contains(&rule.name()));
+    let careful = Arc::new(KeyCrossJoins::default());
+    for rule in rules
+        .iter_mut()
+        .filter(|rule| rule.name() == careful.name())
+    {
+        *rule = careful.clone();
+    }
     rules
 }
 
