@@ -12,7 +12,7 @@ const ALIKE: &[&str] = &[
     "named_struct", "nullif", "nvl", "pi", "starts_with",
     // Aggregates. Every window function is alike.
     "any_value", "bit_and", "bit_or", "bit_xor", "bool_and", "bool_or", "count", "grouping",
-    "max", "min", "regr_sxx", "regr_syy",
+    "max", "min",
 ];
 
 #[rustfmt::skip]

@@ -55,6 +55,7 @@ pub(super) struct Composed {
     order: Order,
     has_setting: bool,
     never_null: bool,
+    takes_distinct: bool,
 }
 
 impl Composed {
@@ -73,6 +74,7 @@ impl Composed {
             order: Order::Nothing,
             has_setting: false,
             never_null: false,
+            takes_distinct: true,
         }
     }
 
@@ -101,6 +103,14 @@ impl Composed {
     pub(super) fn never_null(self) -> Self {
         Self {
             never_null: true,
+            ..self
+        }
+    }
+
+    /// Refuses DISTINCT, which the parts would ignore.
+    pub(super) fn without_distinct(self) -> Self {
+        Self {
+            takes_distinct: false,
             ..self
         }
     }
@@ -153,6 +163,13 @@ impl Composed {
         args: &AccumulatorArgs,
         create: fn(&AggregateUDF, AccumulatorArgs) -> Result<A>,
     ) -> Result<Box<Running<A>>> {
+        if args.is_distinct && !self.takes_distinct {
+            let message = format!(
+                "{} with DISTINCT is not supported",
+                self.name.to_uppercase()
+            );
+            return Err(ErrorKind::Unsupported.error(message).into());
+        }
         let setting = args.exprs.get(1).filter(|_| self.has_setting);
         let constant = match setting.map(|setting| setting.downcast_ref::<Literal>()) {
             None => ScalarValue::Null,

@@ -16,7 +16,7 @@ use datafusion::functions_aggregate::correlation::corr_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::covariance::{covar_pop_udaf, covar_samp_udaf};
 use datafusion::functions_aggregate::median::median_udaf;
-use datafusion::functions_aggregate::stddev::{stddev_pop_udaf, stddev_udaf};
+use datafusion::functions_aggregate::regr::{regr_sxx_udaf, regr_syy_udaf};
 use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::scalar::ScalarValue;
@@ -30,7 +30,7 @@ use crate::error::Result;
 /// Needs Dremio's SUM to be registered.
 pub(super) fn register(registry: &mut dyn FunctionRegistry) -> datafusion::error::Result<()> {
     let of_one = |name, engine| Composed::new(name, vec![engine], doubles::<1>);
-    let of_two = |name, engine| Composed::new(name, vec![engine], doubles::<2>);
+    let of_two = |name, engine| Composed::new(name, vec![engine], doubles::<2>).without_distinct();
     let percentile = |name| {
         Composed::new(name, vec![array_agg_udaf()], doubles::<2>)
             .with_setting()
@@ -43,14 +43,18 @@ pub(super) fn register(registry: &mut dyn FunctionRegistry) -> datafusion::error
             exact_addend,
         )
         .finish(average),
-        of_one("stddev_samp", stddev_udaf()).also(&["stddev"]),
-        of_one("stddev_pop", stddev_pop_udaf()),
+        of_one("stddev_samp", var_samp_udaf())
+            .also(&["stddev"])
+            .finish(root),
+        of_one("stddev_pop", var_pop_udaf()).finish(root),
         of_one("var_samp", var_samp_udaf()).also(&["variance"]),
         of_one("var_pop", var_pop_udaf()),
         of_one("median", median_udaf()),
         of_two("corr", corr_udaf()),
         of_two("covar_pop", covar_pop_udaf()),
         of_two("covar_samp", covar_samp_udaf()),
+        of_two("regr_sxx", regr_sxx_udaf()),
+        of_two("regr_syy", regr_syy_udaf()),
         of_two("approx_percentile", approx_percentile_cont_udaf()),
         percentile("percentile_cont")
             .finish(|lists, settings| percentiles(lists, settings, interpolated)),
@@ -136,6 +140,16 @@ fn texts(given: &[DataType]) -> Option<Types> {
 fn average(parts: &[ArrayRef], _: &Settings) -> Result<ArrayRef> {
     let double = |part| compute::cast(part, &DataType::Float64);
     Ok(numeric::div(&double(&parts[0])?, &double(&parts[1])?)?)
+}
+
+/// A sliding window can leave a variance a little below zero.
+fn root(variances: &[ArrayRef], _: &Settings) -> Result<ArrayRef> {
+    let root = |variance: f64| if variance < 0.0 { 0.0 } else { variance.sqrt() };
+    Ok(Arc::new(
+        variances[0]
+            .as_primitive::<Float64Type>()
+            .unary::<_, Float64Type>(root),
+    ))
 }
 
 fn empty_for_null(parts: &[ArrayRef], _: &Settings) -> Result<ArrayRef> {

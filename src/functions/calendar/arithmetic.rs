@@ -4,6 +4,7 @@ use arrow::datatypes::DataType::{self, Date32, Float64, Int32, Int64};
 use arrow::datatypes::IntervalUnit;
 use chrono::{Datelike, NaiveDate};
 
+use super::ranges::moved_range;
 use super::unit::{Length, Unit};
 use super::{WEEKDAYS, date_of, midnight, out_of_range};
 use crate::error::Result;
@@ -44,7 +45,9 @@ pub(super) fn functions() -> Vec<Function> {
 
 /// A number counts days and keeps a date a date. An interval makes it a timestamp.
 fn moved(function: Function, operation: Operation) -> Function {
+    let direction = if operation == Operation::Add { 1 } else { -1 };
     function
+        .preimage(move |args, value, info| moved_range(args, direction, value, info))
         .engine_form(&[Date, Integer], Date32, operation.function())
         .engine_form(&[Timestamp, Integer], TIMESTAMP, operation.function())
         .engine_form(&[Timestamp, DayTime], TIMESTAMP, operation.function())

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod clock;
 mod parts;
+mod ranges;
 mod unit;
 mod zones;
 

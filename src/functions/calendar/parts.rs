@@ -1,21 +1,17 @@
 //! Takes dates apart, cuts them short, and builds them from parts.
 
-use arrow::datatypes::DataType::{self, Date32, Int64};
+use arrow::datatypes::DataType::{Date32, Int64};
 use arrow::datatypes::IntervalDayTime;
 use chrono::Datelike;
-use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::interval_arithmetic::Interval;
-use datafusion::logical_expr::preimage::PreimageResult;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+use super::ranges::{truncated_range, unit_in, year_range};
 use super::unit::Unit;
 use super::{MONTHS, WEEKDAYS, date_of, moment_of};
 use crate::error::Result;
-use crate::functions::operators::{DAY_MILLIS, Kind, TIME, TIMESTAMP, cast};
+use crate::functions::operators::{DAY_MILLIS, TIME, TIMESTAMP};
 use crate::functions::scalar::Param::{Date, DayTime, Integer, Text, Time, Timestamp, YearMonth};
-use crate::functions::scalar::{Call, Function, Returns, Site, TEXT, failure, literal_text};
+use crate::functions::scalar::{Call, Function, Returns, Site, TEXT, failure};
 
 pub(super) fn functions() -> Vec<Function> {
     let part = |name, unit: Unit| {
@@ -125,56 +121,4 @@ fn date_trunc() -> Function {
         .form(&[Text, Timestamp], same_type(), kernel)
         .form(&[Text, Time], same_type(), kernel)
         .preimage(truncated_range)
-}
-
-fn unit_in(args: &[Expr]) -> Option<Unit> {
-    Unit::named(literal_text(&args[0])?)
-}
-
-fn year_range(moment: &Expr, year: &ScalarValue, info: &SimplifyContext) -> Option<PreimageResult> {
-    let &ScalarValue::Int64(Some(year)) = year else {
-        return None;
-    };
-    let new_year = |year| moment_of([year, 1, 1, 0, 0, 0, 0]);
-    range(moment, new_year(year)?, new_year(year + 1)?, info)
-}
-
-/// A value inside a unit is no result of DATE_TRUNC. Its range is the empty
-/// one at the next unit's start, which still orders the rows rightly.
-fn truncated_range(
-    args: &[Expr],
-    value: &ScalarValue,
-    info: &SimplifyContext,
-) -> Option<PreimageResult> {
-    let unit = unit_in(args)?;
-    let value = match *value {
-        ScalarValue::Date32(Some(days)) if !unit.is_within_a_day() => i64::from(days) * DAY_MILLIS,
-        ScalarValue::TimestampMillisecond(Some(millis), None) => millis,
-        _ => return None,
-    };
-    let start = unit.start(value).ok()?;
-    let end = unit.add(1, start).ok()?;
-    range(
-        &args[1],
-        if start == value { start } else { end },
-        end,
-        info,
-    )
-}
-
-fn range(moment: &Expr, start: i64, end: i64, info: &SimplifyContext) -> Option<PreimageResult> {
-    let (data_type, bound): (DataType, fn(i64) -> ScalarValue) =
-        match Kind::of(&info.get_data_type(moment).ok()?) {
-            Kind::Date => (Date32, |millis| {
-                ScalarValue::Date32((millis / DAY_MILLIS).try_into().ok())
-            }),
-            Kind::Timestamp => (TIMESTAMP, |millis| {
-                ScalarValue::TimestampMillisecond(Some(millis), None)
-            }),
-            _ => return None,
-        };
-    Some(PreimageResult::Range {
-        expr: cast(moment.clone(), data_type),
-        interval: Box::new(Interval::try_new(bound(start), bound(end)).ok()?),
-    })
 }

@@ -13,7 +13,9 @@ use self::date::DateFormat;
 use self::digits::Digits;
 use self::number::NumberFormat;
 use super::calendar::{at_query_start, out_of_range};
-use super::operators::{Decimal as DecimalType, TIME, TIMESTAMP, cast_array, parse_timestamp};
+use super::operators::{
+    self, Decimal as DecimalType, Kind, TIME, TIMESTAMP, cast_array, parse_timestamp,
+};
 use super::scalar::Param::{Date, Decimal, Double, Integer, Text, Time, Timestamp};
 use super::scalar::{Call, Compiler, Function, TEXT, check_size, failure, quoted};
 use crate::error::{Error, Result};
@@ -131,6 +133,7 @@ fn to_moment(
             parse(call, formats)
         })
         .optional(1)
+        .form(&[Text], result.clone(), cast)
         .form(&[Integer], result.clone(), move |call| {
             call.map(|count: i64| count.checked_mul(step_millis).ok_or_else(out_of_range))
         })
@@ -155,9 +158,18 @@ fn to_moment(
                     .ok_or_else(out_of_range)
             })
         })
-        .form(&[Text], result.clone(), cast)
         .form(&[Timestamp], result.clone(), cast);
-    function.form(if result == TIME { &[Time] } else { &[Date] }, result, cast)
+    let function = function.form(
+        if result == TIME { &[Time] } else { &[Date] },
+        result.clone(),
+        cast,
+    );
+    // A cast of a timestamp prunes files.
+    function.rewrite(move |args, info| {
+        let [value] = args else { return None };
+        let is_timestamp = Kind::of(&info.get_data_type(value).ok()?) == Kind::Timestamp;
+        is_timestamp.then(|| operators::cast(value.clone(), result.clone()))
+    })
 }
 
 /// A third argument of 1 turns text that does not match into null.

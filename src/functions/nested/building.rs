@@ -17,7 +17,7 @@ use super::{element_type, elements, is_null, nth, pick, search_type};
 use crate::error::Result;
 use crate::functions::operators::cast_array;
 use crate::functions::scalar::Param::{Any, Integer, List};
-use crate::functions::scalar::{Call, Function, Produced, Returns, Site, failure, place_in};
+use crate::functions::scalar::{Call, Function, Returns, Site, failure, place_in};
 use crate::types::map_of;
 
 /// What an element costs while its list is built.
@@ -53,7 +53,7 @@ pub(super) fn functions() -> Vec<Function> {
 
 /// The end is left out.
 fn range(call: &Call) -> Result<ArrayRef> {
-    let (mut lists, mut produced) = (ListBuilder::new(Int64Builder::new()), Produced::default());
+    let (mut lists, mut budget) = (ListBuilder::new(Int64Builder::new()), call.budget());
     for values in (0..call.rows()).map(call.values::<(i64, i64, Option<i64>)>()) {
         if let Some((start, end, step)) = values {
             let (start, step) = (i128::from(start), i128::from(step.unwrap_or(1)));
@@ -61,7 +61,7 @@ fn range(call: &Call) -> Result<ArrayRef> {
             let count = count
                 .ok_or_else(|| failure("The step of a range cannot be 0"))?
                 .max(0);
-            produced.add((count as usize).saturating_mul(ELEMENT_BYTES))?;
+            budget.spend((count as usize).saturating_mul(ELEMENT_BYTES))?;
             lists
                 .values()
                 .extend((0..count).map(|index| Some((start + index * step) as i64)));
@@ -80,14 +80,14 @@ fn insert(call: &Call) -> Result<ArrayRef> {
         return Err(failure("ARRAY_INSERT must give a list"));
     };
     let (list, index) = (call.column::<Range<usize>>(0), call.column::<i64>(1));
-    let (place, mut produced) = (place_in(call.arg(2)), Produced::default());
+    let (place, mut budget) = (place_in(call.arg(2)), call.budget());
     let (mut sources, mut lengths, mut valid) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0..call.rows() {
         let (given, before) = (list(row).zip(index(row)), sources.len());
         valid.push(given.is_some());
         if let Some((list, index)) = given {
             let index = from_either_end(index, &list);
-            produced.add(
+            budget.spend(
                 list.len()
                     .max(index.max(0) as usize)
                     .saturating_mul(ELEMENT_BYTES),

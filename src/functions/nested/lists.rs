@@ -13,7 +13,7 @@ use super::{element_type, elements, equality, is_null, nth, pick, search_type};
 use crate::error::Result;
 use crate::functions::operators::cast_array;
 use crate::functions::scalar::Param::{self, Any, Integer, List, Map, Text};
-use crate::functions::scalar::{Call, Function, Produced, Returns, Site, TEXT, Value, with_nulls};
+use crate::functions::scalar::{Call, Function, Returns, Site, TEXT, Value, with_nulls};
 use crate::functions::text::append;
 
 const SAME: Returns = Returns::Argument(0);
@@ -178,13 +178,13 @@ fn select<'a, V: Value<'a>, Places: Iterator<Item = usize>>(
     call: &'a Call,
     choose: impl Fn(usize, V) -> Places,
 ) -> Result<ArrayRef> {
-    let (read, mut produced) = (call.values::<V>(), Produced::default());
+    let (read, mut budget) = (call.values::<V>(), call.budget());
     let (mut places, mut lengths) = (Vec::new(), Vec::with_capacity(call.rows()));
     for row in 0..call.rows() {
         let before = places.len();
         places.extend(read(row).into_iter().flat_map(|values| choose(row, values)));
         lengths.push(places.len() - before);
-        produced.add((places.len() - before) * size_of::<usize>())?;
+        budget.spend((places.len() - before) * size_of::<usize>())?;
     }
     let (field, ..) = call.arg(0).as_list::<i32>().clone().into_parts();
     let values = pick(elements(call.arg(0)), places.into_iter().map(Some))?;

@@ -68,7 +68,6 @@ fn no_seed() -> Error {
 
 /// These keep the type of what they take.
 fn exact() -> Vec<Function> {
-    let modulo = || Operation::Modulo.function();
     vec![
         Function::new("abs")
             .form(&[Double], SAME, |call| call.map(|x: f64| Ok(x.abs())))
@@ -86,13 +85,7 @@ fn exact() -> Vec<Function> {
             .form(&[Decimal], DataType::Decimal128(1, 0), |call| {
                 call.map(|x: i128| Ok(x.signum()))
             }),
-        Function::new("mod")
-            .engine_form(
-                &[Any, Any],
-                Returns::with(move |site| site.type_from(&modulo())),
-                modulo(),
-            )
-            .rewrite(move |args, _| Some(modulo().call(args.to_vec()))),
+        remainder(),
         quotient("div", i64::checked_div, |x, y| (x / y).trunc()),
         quotient(
             "pmod",
@@ -108,6 +101,17 @@ fn exact() -> Vec<Function> {
                 })
             }),
     ]
+}
+
+/// The `%` operator. The first two forms give a `?` its type.
+fn remainder() -> Function {
+    let modulo = || Operation::Modulo.function();
+    let returns = || Returns::with(move |site| site.type_from(&modulo()));
+    Function::new("mod")
+        .engine_form(&[Integer, Integer], returns(), modulo())
+        .engine_form(&[Double, Double], returns(), modulo())
+        .engine_form(&[Any, Any], returns(), modulo())
+        .rewrite(move |args, _| Some(modulo().call(args.to_vec())))
 }
 
 fn quotient(

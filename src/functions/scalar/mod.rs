@@ -4,7 +4,9 @@
 //! Arguments are converted here by Dremio's casts, not by the engine's. So a
 //! kernel sees one layout for each [`Param`], and computes in wide types.
 
+mod cells;
 mod compiled;
+mod limits;
 mod param;
 mod rows;
 mod site;
@@ -29,9 +31,11 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+pub use self::cells::{Output, Value, place_in};
 pub use self::compiled::Compiler;
+pub use self::limits::check_size;
 pub use self::param::{Param, TEXT};
-pub use self::rows::{Call, Output, Produced, Value, check_size, place_in, with_nulls};
+pub use self::rows::{Call, with_nulls};
 pub use self::site::{Returns, Site};
 use super::operators::kernel::{operand, outcome};
 use super::operators::{cast_array, sql_name};
@@ -321,7 +325,7 @@ impl ScalarUDFImpl for Function {
             return Ok(types.to_vec());
         };
         let typed = |(own, param): (&DataType, Param)| match own {
-            DataType::Null => param.type_for(own),
+            DataType::Null => param.type_for_null(types),
             _ => own.clone(),
         };
         Ok(types.iter().zip(form.params()).map(typed).collect())

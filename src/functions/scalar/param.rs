@@ -59,6 +59,7 @@ impl Param {
         Some(match (self, Kind::of(own)) {
             // A `?` gets the type that loses nothing.
             (Self::Int | Self::Decimal | Self::Date | Self::Time, Kind::Null) => 1,
+            (Self::Any, Kind::Null) => 2,
             (Self::Any, _)
             | (_, Kind::Null)
             | (Self::Integer, Kind::Integer)
@@ -114,6 +115,22 @@ impl Param {
             (Self::Timestamp, _) => TIMESTAMP,
             (Self::DayTime, _) => DataType::Interval(IntervalUnit::DayTime),
             (Self::YearMonth, _) => DataType::Interval(IntervalUnit::YearMonth),
+        }
+    }
+
+    /// The type of a NULL or a `?` in this place, beside arguments of `others`.
+    pub(super) fn type_for_null(self, others: &[DataType]) -> DataType {
+        let sought_in = |other: &DataType| match other {
+            DataType::Map(entry, _) => match entry.data_type() {
+                DataType::Struct(members) => Some(members.first()?.data_type().clone()),
+                _ => None,
+            },
+            _ => Some(element_of(other)?.data_type().clone()),
+        };
+        match self {
+            Self::Bytes => TEXT,
+            Self::Any => others.iter().find_map(sought_in).unwrap_or(DataType::Null),
+            _ => self.type_for(&DataType::Null),
         }
     }
 

@@ -1,48 +1,18 @@
-//! Runs a kernel over the rows of a batch, and bounds what it may produce.
+//! Runs a kernel over the rows of a batch.
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewBuilder, BooleanBuilder, Decimal128Builder, Float64Builder,
-    Int64Builder, StringViewBuilder, make_array,
-};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
-use arrow::datatypes::{DataType, IntervalDayTime};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder, make_array};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 use datafusion::scalar::ScalarValue;
 
+use super::cells::{Output, Value, place_in};
+use super::limits::Budget;
 use super::site::engine_fields;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::functions::operators::cast_array;
-
-const MAX_VALUE_MEGABYTES: usize = 32;
-const MAX_BATCH_MEGABYTES: usize = 256;
-
-/// Refuses a value of this many bytes. Functions that can multiply their input
-/// ask before they allocate.
-pub fn check_size(bytes: usize) -> Result<()> {
-    within(bytes, MAX_VALUE_MEGABYTES, "one value")
-}
-
-fn within(bytes: usize, megabytes: usize, scope: &str) -> Result<()> {
-    if bytes <= megabytes << 20 {
-        return Ok(());
-    }
-    let message = format!("A function's result is over the limit of {megabytes} MB for {scope}");
-    Err(ErrorKind::Resource.error(message))
-}
-
-/// The bytes that a kernel has produced for a batch.
-#[derive(Default)]
-pub struct Produced(usize);
-
-impl Produced {
-    pub fn add(&mut self, bytes: usize) -> Result<()> {
-        check_size(bytes)?;
-        self.0 += bytes;
-        within(self.0, MAX_BATCH_MEGABYTES, "one batch of rows")
-    }
-}
 
 /// `values`, made null also where `nulls` says.
 pub fn with_nulls(values: &ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
@@ -84,6 +54,10 @@ impl<'a> Call<'a> {
         self.input.return_type()
     }
 
+    pub fn budget(&self) -> Budget {
+        Budget::for_arguments(&self.args)
+    }
+
     /// An argument that planning has found to be a text literal.
     pub fn word(&self, position: usize) -> &str {
         self.args[position].as_string_view().value(0)
@@ -117,7 +91,7 @@ impl<'a> Call<'a> {
         &self,
         value: impl FnMut(usize) -> Result<Option<O>>,
     ) -> Result<ArrayRef> {
-        O::collect((0..self.rows).map(value), self.result_type())
+        O::collect((0..self.rows).map(value), self.result_type(), self.budget())
     }
 
     /// Computes the rows in which no argument is null. The others are null.
@@ -162,11 +136,11 @@ impl<'a> Call<'a> {
         mut write: impl FnMut(usize, &mut String) -> Result<Option<()>>,
     ) -> Result<ArrayRef> {
         let mut column = StringViewBuilder::with_capacity(self.rows);
-        let (mut text, mut produced) = (String::new(), Produced::default());
+        let (mut text, mut budget) = (String::new(), self.budget());
         for row in 0..self.rows {
             text.clear();
             let written = write(row, &mut text)?;
-            produced.add(text.len())?;
+            budget.spend(text.len())?;
             column.append_option(written.map(|()| &text));
         }
         Ok(Arc::new(column.finish()))
@@ -180,6 +154,13 @@ impl<'a> Call<'a> {
             .map(|arg| arg.data_type().clone())
             .collect();
         let (arg_fields, return_field) = engine_fields(engine, &types)?;
+        if self.result_type().is_string() || self.result_type().is_nested() {
+            let (mut constants, mut budget) = (
+                self.args.iter().filter(|arg| arg.len() < self.rows),
+                self.budget(),
+            );
+            constants.try_for_each(|constant| budget.spend_copies(constant, self.rows))?;
+        }
         let args = self.args.iter().zip(&arg_fields).map(|(arg, wanted)| {
             let arg = cast_array(arg, wanted.data_type())?;
             Ok(match arg.len() == self.rows {
@@ -197,133 +178,3 @@ impl<'a> Call<'a> {
         Ok(result.into_array(self.rows)?)
     }
 }
-
-/// Where a row's value lies in `column`: at 0 if it is a constant.
-pub fn place_in(column: &dyn Array) -> impl Fn(usize) -> usize + Copy + use<> {
-    let mask = if column.len() == 1 { 0 } else { usize::MAX };
-    move |row| row & mask
-}
-
-/// What a kernel is given for a row: one argument, or a tuple of them.
-pub trait Value<'a>: Sized {
-    /// Reads from the first of `args` on, without regard to nulls.
-    fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self;
-}
-
-/// An argument that is not read.
-impl Value<'_> for () {
-    fn reader(_: &[ArrayRef]) -> impl Fn(usize) {
-        |_| ()
-    }
-}
-
-/// An argument that may be left out.
-impl<'a, V: Value<'a>> Value<'a> for Option<V> {
-    fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self {
-        let read = (!args.is_empty()).then(|| V::reader(args));
-        move |row| read.as_ref().map(|read| read(row))
-    }
-}
-
-impl<'a> Value<'a> for &'a str {
-    fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self {
-        let (column, place) = (args[0].as_string_view(), place_in(&args[0]));
-        move |row| column.value(place(row))
-    }
-}
-
-impl<'a> Value<'a> for &'a [u8] {
-    fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self {
-        let (column, place) = (args[0].as_binary_view(), place_in(&args[0]));
-        move |row| column.value(place(row))
-    }
-}
-
-/// A list or a map, as the places of its elements among those of all rows.
-impl<'a> Value<'a> for std::ops::Range<usize> {
-    fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self {
-        let offsets = match args[0].as_map_opt() {
-            Some(maps) => maps.value_offsets(),
-            None => args[0].as_list::<i32>().value_offsets(),
-        };
-        let place = place_in(&args[0]);
-        move |row| offsets[place(row)] as usize..offsets[place(row) + 1] as usize
-    }
-}
-
-macro_rules! primitive_values {
-    ($($native:ty),*) => {$(
-        impl<'a> Value<'a> for $native {
-            fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self {
-                let (data, place) = (args[0].to_data(), place_in(&args[0]));
-                let values =
-                    ScalarBuffer::<Self>::new(data.buffers()[0].clone(), data.offset(), data.len());
-                move |row| values[place(row)]
-            }
-        }
-    )*};
-}
-primitive_values!(i32, i64, i128, f64, IntervalDayTime);
-
-macro_rules! tuple_values {
-    ($($member:ident $position:tt),*) => {
-        impl<'a, $($member: Value<'a>),*> Value<'a> for ($($member,)*) {
-            fn reader(args: &'a [ArrayRef]) -> impl Fn(usize) -> Self {
-                let readers = ($($member::reader(args.get($position..).unwrap_or_default()),)*);
-                move |row| ($(readers.$position(row),)*)
-            }
-        }
-    };
-}
-tuple_values!(A 0, B 1);
-tuple_values!(A 0, B 1, C 2);
-tuple_values!(A 0, B 1, C 2, D 3);
-tuple_values!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
-
-/// What a kernel gives for a row. An `i64` also stands for the milliseconds of
-/// a date, time or timestamp, and an `i128` for an unscaled decimal.
-pub trait Output: Sized {
-    fn collect(
-        rows: impl ExactSizeIterator<Item = Result<Option<Self>>>,
-        result: &DataType,
-    ) -> Result<ArrayRef>;
-}
-
-macro_rules! output {
-    ($value:ty, $builder:ty, $size:expr, $finish:expr) => {
-        impl Output for $value {
-            fn collect(
-                rows: impl ExactSizeIterator<Item = Result<Option<Self>>>,
-                result: &DataType,
-            ) -> Result<ArrayRef> {
-                let (mut column, mut produced) =
-                    (<$builder>::with_capacity(rows.len()), Produced::default());
-                let size: Option<fn(&Self) -> usize> = $size;
-                for value in rows {
-                    let value = value?;
-                    if let Some((size, value)) = size.zip(value.as_ref()) {
-                        produced.add(size(value))?;
-                    }
-                    column.append_option(value);
-                }
-                Ok(Arc::new($finish(column.finish(), result)))
-            }
-        }
-    };
-    ($value:ty, $builder:ty, $size:expr) => {
-        output!($value, $builder, $size, |column, _| column);
-    };
-}
-output!(bool, BooleanBuilder, None);
-output!(i64, Int64Builder, None);
-output!(f64, Float64Builder, None);
-output!(&str, StringViewBuilder, Some(|text| text.len()));
-output!(Vec<u8>, BinaryViewBuilder, Some(Vec::len));
-output!(
-    i128,
-    Decimal128Builder,
-    None,
-    |column: arrow::array::Decimal128Array, result: &DataType| {
-        column.with_data_type(result.clone())
-    }
-);

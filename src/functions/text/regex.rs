@@ -10,7 +10,7 @@ use super::append;
 use super::java_regex::{EDITING, MATCHING, Regex};
 use crate::error::Result;
 use crate::functions::scalar::Param::{Integer, Text};
-use crate::functions::scalar::{Call, Function, Produced, TEXT, check_size, failure, quoted};
+use crate::functions::scalar::{Call, Function, TEXT, check_size, failure, quoted};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![
@@ -141,7 +141,7 @@ fn group_reference<'a>(text: &'a str, regex: &Regex) -> Option<(Piece<'a>, &'a s
 
 fn split(call: &Call) -> Result<ArrayRef> {
     const VIEW_BYTES: usize = size_of::<u128>();
-    let (mut regex, mut produced) = (EDITING.latest(), Produced::default());
+    let (mut regex, mut budget) = (EDITING.latest(), call.budget());
     let read = call.values::<(&str, &str, &str, i64)>();
     let mut lists = ListBuilder::new(StringViewBuilder::new());
     for values in (0..call.rows()).map(read) {
@@ -159,7 +159,7 @@ fn split(call: &Call) -> Result<ArrayRef> {
             lists.values().append_value(&text[start..cut.start]);
             start = cut.end;
         }
-        produced.add(size)?;
+        budget.spend(size)?;
         lists.append(true);
     }
     Ok(Arc::new(lists.finish()))
