@@ -7,6 +7,7 @@ mod accounts;
 mod catalog;
 mod dialect;
 mod files;
+mod functions;
 mod handshake;
 mod harness;
 mod jobs;
