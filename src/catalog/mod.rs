@@ -46,6 +46,7 @@ pub struct Catalog {
 }
 
 /// What a name in FROM stands for.
+#[derive(Clone)]
 pub enum Dataset {
     /// Its columns are spelt as in its files, and distinct ignoring case.
     Table(Arc<dyn TableProvider>),

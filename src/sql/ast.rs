@@ -176,14 +176,17 @@ pub enum TableKind {
         lateral: bool,
     },
     Series(Vec<Expr>),
-    Unnest {
-        lists: Vec<Expr>,
-        ordinality: bool,
-    },
+    Unnest(Unnest),
     /// Applied from left to right.
     Joined(Box<Table>, Vec<Join>),
     Pivot(Box<Table>, Pivot),
     Unpivot(Box<Table>, Unpivot),
+}
+
+#[derive(Debug)]
+pub struct Unnest {
+    pub lists: Vec<Expr>,
+    pub ordinality: bool,
 }
 
 #[derive(Debug)]

@@ -11,6 +11,7 @@ use datafusion::catalog::TableProvider;
 use super::ast::{Query, References, TableName};
 use super::limits::MAX_VIEW_CHAIN;
 use super::parser;
+use super::reads::{Read, Reads};
 use super::text::Text;
 use crate::catalog::{Catalog, Dataset, View};
 use crate::error::{ErrorKind, Result};
@@ -63,6 +64,7 @@ pub(super) struct Loader<'a> {
     loaded: HashMap<(Vec<String>, Vec<String>), Loaded>,
     /// The views being loaded, outermost first.
     chain: Vec<Arc<View>>,
+    pub reads: Reads,
 }
 
 impl<'a> Loader<'a> {
@@ -71,6 +73,7 @@ impl<'a> Loader<'a> {
             catalog,
             loaded: HashMap::new(),
             chain: Vec::new(),
+            reads: Reads::default(),
         }
     }
 
@@ -102,9 +105,9 @@ impl<'a> Loader<'a> {
             return false;
         };
         let leaf = |path: &[String]| path.last().map(|name| names::fold(name));
-        self.loaded.iter().any(|((_, other), dataset)| {
-            matches!(dataset, Loaded::View(view) if view.definition == present)
-                && leaf(other) == leaf(path)
+        self.reads.0.iter().any(|read| {
+            matches!(&read.answer, Dataset::View(view) if *view == present)
+                && leaf(&read.path) == leaf(path)
         })
     }
 
@@ -118,7 +121,23 @@ impl<'a> Loader<'a> {
             .catalog
             .resolve(context, &table.path, &table.options)
             .await;
-        let definition = match found.map_err(|error| text.locate(table.at, error))? {
+        let answer = found.map_err(|error| match error.kind {
+            ErrorKind::Validation | ErrorKind::Permission => text.locate(table.at, error),
+            // It may give a line of its own, in a file.
+            _ => error,
+        })?;
+        let (default_schema, path, options) = (
+            context.default_schema.clone(),
+            table.path.clone(),
+            table.options.clone(),
+        );
+        self.reads.0.push(Read {
+            default_schema,
+            path,
+            options,
+            answer: answer.clone(),
+        });
+        let definition = match answer {
             Dataset::Table(provider) => return Ok(Loaded::Table(provider)),
             Dataset::View(definition) => definition,
         };

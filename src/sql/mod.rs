@@ -10,6 +10,7 @@ mod lexer;
 mod limits;
 mod load;
 mod parser;
+mod reads;
 mod show;
 mod statement;
 mod text;
@@ -26,6 +27,7 @@ pub use self::lexer::split_script;
 pub use self::limits::MAX_STATEMENT_BYTES;
 use self::load::{Loader, Source};
 pub use self::parser::KEYWORDS;
+pub use self::reads::Reads;
 pub use self::statement::{Command, JobAction, Statement};
 use self::text::Text;
 use crate::catalog::{Catalog, View};
@@ -39,19 +41,27 @@ pub struct Planner {
     engine: Arc<Engine>,
 }
 
+struct Planned {
+    statement: Statement,
+    parameter_types: Vec<DataType>,
+    reads: Option<Reads>,
+}
+
 impl Planner {
     pub fn new(catalog: Arc<Catalog>, engine: Arc<Engine>) -> Self {
         Self { catalog, engine }
     }
 
-    /// Plans one statement, with one value bound to each `?`.
+    /// Plans one statement, with one value bound to each `?`. A query that may be
+    /// run again, with the same context and values, comes with what it read.
     pub async fn plan(
         &self,
         context: &Context,
         sql: &str,
         parameters: &[ScalarValue],
-    ) -> Result<Statement> {
-        Ok(self.plan_with(context, sql, Some(parameters)).await?.0)
+    ) -> Result<(Statement, Option<Reads>)> {
+        let planned = self.plan_with(context, sql, Some(parameters)).await?;
+        Ok((planned.statement, planned.reads))
     }
 
     /// Plans one statement for its shape, and infers the type of each `?`.
@@ -60,7 +70,13 @@ impl Planner {
         context: &Context,
         sql: &str,
     ) -> Result<(Statement, Vec<DataType>)> {
-        self.plan_with(context, sql, None).await
+        let planned = self.plan_with(context, sql, None).await?;
+        Ok((planned.statement, planned.parameter_types))
+    }
+
+    /// Whether the files, views and grants behind a plan are as they were.
+    pub async fn is_current(&self, context: &Context, reads: &Reads) -> bool {
+        reads.are_current(&self.catalog, context).await
     }
 
     async fn plan_with(
@@ -68,7 +84,7 @@ impl Planner {
         context: &Context,
         sql: &str,
         values: Option<&[ScalarValue]>,
-    ) -> Result<(Statement, Vec<DataType>)> {
+    ) -> Result<Planned> {
         let text = Text { sql, view: None };
         let (statement, references) = parser::statement(text, context.quoting)?;
         if let Some(values) = values.filter(|values| values.len() != references.parameters) {
@@ -165,7 +181,12 @@ impl Planner {
                 .into()
             }
         };
-        Ok((planned, binder.parameter_types()))
+        let is_reusable = matches!(statement, Written::Query(_)) && loader.reads.can_be_rechecked();
+        Ok(Planned {
+            statement: planned,
+            parameter_types: binder.parameter_types(),
+            reads: is_reusable.then_some(loader.reads),
+        })
     }
 }
 

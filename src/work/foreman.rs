@@ -89,7 +89,7 @@ impl<E: Encoder> Foreman<E> {
                 parameters,
                 ..
             } = &self.request;
-            worker.planner.plan(context, sql, parameters).await?
+            worker.planner.plan(context, sql, parameters).await?.0
         };
         let is_heavy = match &statement {
             Statement::Query(plan) => is_heavy(plan)?,

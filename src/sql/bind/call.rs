@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::expr::{AggregateFunction, Unnest};
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
-use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, SortExpr, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, Operator, SortExpr, lit};
 use itertools::Itertools;
 
 use super::coerce::{expect_type, is_untyped_parameter};
@@ -41,6 +41,9 @@ fn is_coalesce(call: &Call) -> bool {
 impl<'a> Binder<'a> {
     pub(super) fn call(&mut self, env: Env<'_, 'a>, call: &'a Call, at: usize) -> Result<Expr> {
         let (state, name) = (self.engine.state(), call.name.as_str());
+        if name == "count" && call.arguments.is_empty() {
+            return Err(self.invalid(at, "COUNT needs * or an argument"));
+        }
         if let Some(window) = &call.over {
             return self.window_call(env, call, window, at);
         }
@@ -196,7 +199,19 @@ impl<'a> Binder<'a> {
             arguments.splice(..0, order_by.iter().map(|key| key.expr.clone()));
         }
         self.type_arguments(env, &**function, &mut arguments, at)?;
-        let filter = self.optional_condition(inner, &call.filter)?.map(Box::new);
+        let mut filter = self.optional_condition(inner, &call.filter)?;
+        if call.name == "count" && call.distinct && arguments.len() > 1 {
+            // The engine counts the distinct values of only one argument.
+            let complete = arguments
+                .iter()
+                .map(|argument| self.copy(argument, at).map(Expr::is_not_null));
+            filter = Some(
+                complete
+                    .process_results(|tests| plans::chain(Operator::And, tests.chain(filter)))?,
+            );
+            arguments = vec![self.row_of(inner, arguments, at)?];
+        }
+        let filter = filter.map(Box::new);
         let aggregate = AggregateFunction::new_udf(
             Arc::clone(function),
             arguments,

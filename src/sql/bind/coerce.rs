@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::Binder;
 use super::scope::Env;
 use crate::error::Result;
-use crate::functions::operators::{cast, comparison_type, sql_name, union_type};
+use crate::functions::operators::{Kind, cast, comparison_type, sql_name, union_type};
 use crate::sql::ast::{self, ExprKind};
 
 impl Binder<'_> {
@@ -147,9 +147,13 @@ impl Binder<'_> {
     }
 }
 
-/// The engine would read a number as a date, and months as a number of days.
+/// The engine would read a number or a time as a date, and months as a number of days.
 fn can_meet(left: &DataType, right: &DataType) -> bool {
-    let mixes = |one: &DataType, other: &DataType| one.is_numeric() && other.is_temporal();
+    let mixes = |one: &DataType, other: &DataType| {
+        (one.is_numeric() || Kind::of(one) == Kind::Time)
+            && other.is_temporal()
+            && Kind::of(one) != Kind::of(other)
+    };
     let differ = matches!((left, right), (DataType::Interval(left), DataType::Interval(right)) if left != right);
     !(mixes(left, right) || mixes(right, left) || differ)
 }

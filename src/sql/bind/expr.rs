@@ -47,7 +47,9 @@ impl<'a> Binder<'a> {
             ExprKind::Subquery(query) => binder.scalar_subquery(env, query),
             ExprKind::Case(case) => binder.case(env, case, at),
             ExprKind::Cast(value, target) => binder.cast(env, value, target, at),
-            ExprKind::Row(values) => binder.row(env, values, at),
+            ExprKind::Row(values) => binder
+                .exprs(env, values)
+                .and_then(|values| binder.row_of(env, values, at)),
             ExprKind::Call(call) => binder.call(env, call, at),
         })
     }
@@ -268,8 +270,8 @@ impl<'a> Binder<'a> {
         self.checked(env, "cast", converted, at)
     }
 
-    fn row(&mut self, env: Env<'_, 'a>, values: &'a [ast::Expr], at: usize) -> Result<Expr> {
-        let members = self.exprs(env, values)?.into_iter().enumerate();
+    pub(super) fn row_of(&mut self, env: Env, values: Vec<Expr>, at: usize) -> Result<Expr> {
+        let members = values.into_iter().enumerate();
         let arguments =
             members.flat_map(|(position, value)| [lit(plans::unnamed(position)), value]);
         self.function(env, "named_struct", arguments.collect(), at)

@@ -1,23 +1,19 @@
-//! Joins, and the tables that read the columns to their left.
+//! Joins.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{NullEquality, NullHandling};
-use datafusion::functions::expr_fn::greatest;
-use datafusion::functions_nested::expr_fn::{array_length, gen_series};
+use datafusion::common::NullEquality;
 use datafusion::logical_expr::{
-    Expr, Join as JoinNode, JoinConstraint, JoinType, LogicalPlan, Operator, lit,
+    Expr, Join as JoinNode, JoinConstraint, JoinType, LogicalPlan, Operator,
 };
-use itertools::Itertools;
 
 use super::scope::{Clause, Definitions, Env, Relation, Scope, Visible};
 use super::{Binder, plans};
 use crate::error::Result;
-use crate::functions::operators::cast;
+
 use crate::names;
-use crate::sql::ast::{self, ExprKind, Join, JoinCondition, Name, Table, TableKind};
+use crate::sql::ast::{Join, JoinCondition, Name, Table, TableKind};
 
 impl<'a> Binder<'a> {
     pub(super) fn joins(
@@ -31,8 +27,8 @@ impl<'a> Binder<'a> {
             joins.iter().try_fold(first, |left, join| {
                 binder.deepen(join.table.at)?;
                 match &join.table.kind {
-                    TableKind::Unnest { lists, ordinality } => {
-                        binder.join_elements(definitions, left, join, lists, *ordinality)
+                    TableKind::Unnest(unnest) => {
+                        binder.join_elements(definitions, left, join, unnest)
                     }
                     _ => binder.join(definitions, left, join),
                 }
@@ -157,91 +153,6 @@ impl<'a> Binder<'a> {
         }
         columns.splice(..0, merged);
         Ok(plans::chain(Operator::And, tests))
-    }
-
-    fn join_elements(
-        &mut self,
-        definitions: &Definitions<'a>,
-        left: Relation,
-        join: &'a Join,
-        lists: &'a [ast::Expr],
-        ordinality: bool,
-    ) -> Result<Relation> {
-        let is_true = |test: &ast::Expr| matches!(&test.kind, ExprKind::Literal(value) if *value == true.into());
-        let (keeps_empty, test) = match (join.kind, &join.condition) {
-            (JoinType::Inner, JoinCondition::None) => (false, None),
-            (JoinType::Inner, JoinCondition::On(test)) => (false, Some(test)),
-            (JoinType::Left, JoinCondition::On(test)) if is_true(test) => (true, None),
-            _ => {
-                return Err(self.unsupported(
-                    join.table.at,
-                    "Joining UNNEST other than by an inner join or by LEFT JOIN ... ON TRUE",
-                ));
-            }
-        };
-        let width = left.columns.len();
-        let mut joined = self.unnest(left, lists, ordinality, keeps_empty)?;
-        self.apply_alias(&mut joined.columns[width..], join.table.alias.as_ref())?;
-        // As in Dremio, the alias of a single column also names that column.
-        if let ([only], Some(alias)) = (&mut joined.columns[width..], &join.table.alias)
-            && alias.columns.is_empty()
-        {
-            only.name.clone_from(&alias.name.text);
-        }
-        let scope = joined.scope();
-        let test = test
-            .map(|test| self.condition(Env::new(&scope, definitions, Clause::Plain("ON")), test))
-            .transpose()?;
-        Ok(Relation {
-            plan: plans::filter(joined.plan, test)?,
-            columns: joined.columns,
-        })
-    }
-
-    /// Repeats each row of `left` for each position in its `lists`.
-    pub(super) fn unnest(
-        &mut self,
-        left: Relation,
-        lists: &'a [ast::Expr],
-        ordinality: bool,
-        keeps_empty: bool,
-    ) -> Result<Relation> {
-        let (at, scope, definitions) = (lists[0].at, left.scope(), Definitions::default());
-        let env = Env::new(&scope, &definitions, Clause::Plain("UNNEST"));
-        let mut values = self.exprs(env, lists)?;
-        values
-            .iter()
-            .zip(lists)
-            .try_for_each(|(value, list)| self.check_list(env, value, "UNNEST", list.at))?;
-        let mut labels: Vec<_> = (0..values.len()).map(plans::unnamed).collect();
-        if ordinality {
-            let lengths = values
-                .iter()
-                .map(|list| cast(array_length(list.clone()), DataType::Int64));
-            let longest = greatest(lengths.collect());
-            values.push(gen_series(lit(1_i64), longest, lit(1_i64)));
-            labels.push("ORDINALITY".to_owned());
-        }
-        let named = values
-            .into_iter()
-            .map(|list| (self.fresh_name("element"), list))
-            .collect_vec();
-        let mut columns = left.columns;
-        columns.extend(
-            labels
-                .iter()
-                .zip(&named)
-                .map(|(label, (name, _))| Visible::new(label, plans::column(name))),
-        );
-        let empty = if keeps_empty {
-            NullHandling::PreserveAndExpandEmpty
-        } else {
-            NullHandling::Drop
-        };
-        Ok(Relation {
-            plan: self.located(at, plans::unnest(left.plan, named, empty))?,
-            columns,
-        })
     }
 }
 

@@ -19,6 +19,7 @@ mod query;
 mod scope;
 mod select;
 mod table;
+mod unnest;
 mod window;
 
 use std::collections::HashMap;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::common::NullHandling;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_table::generate_series::GenerateSeriesFunc;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SubqueryAlias, lit};
@@ -30,8 +31,13 @@ impl<'a> Binder<'a> {
                 self.derived(plan, "subquery")?
             }
             TableKind::Series(bounds) => self.series(bounds, at)?,
-            TableKind::Unnest { lists, ordinality } => {
-                self.unnest(Relation::new(plans::one_row()), lists, *ordinality, false)?
+            TableKind::Unnest(unnest) => {
+                return self.unnest(
+                    Relation::new(plans::one_row()),
+                    unnest,
+                    table.alias.as_ref(),
+                    NullHandling::Drop,
+                );
             }
             TableKind::Joined(first, joins) => self.joins(definitions, first, joins)?,
             TableKind::Pivot(input, pivot) => {

@@ -5,19 +5,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, Window as WindowNode, WindowFrame, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition,
+    WindowFunctionDefinition, lit, when,
 };
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::coerce::expect_type;
+use super::coerce::{expect_type, whole_number};
 use super::scope::{Clause, Env};
 use super::{Binder, plans};
 use crate::error::Result;
-use crate::functions::operators::cast;
+use crate::functions::operators::{Kind, cast};
 use crate::names;
 use crate::sql::ast::{self, Bound, Call, Frame, Window};
 
@@ -41,23 +41,81 @@ impl<'a> Binder<'a> {
             );
             return Err(self.invalid(at, message));
         }
-        if !call.order_by.is_empty() {
-            return Err(self.unsupported(
-                at,
-                "WITHIN GROUP or ORDER BY on a window function's arguments",
-            ));
-        }
         let inner = env.within(Clause::InWindow);
         let mut args = self.exprs(inner, &call.arguments)?;
         let fun = if let Some(function) = state.window_functions().get(name) {
-            type_window_arguments(name, &mut args, |value| self.type_of(env, value, at))?;
+            self.check_count(name, &mut args, at)?;
             WindowFunctionDefinition::WindowUDF(Arc::clone(function))
         } else if let Some(function) = state.aggregate_functions().get(name) {
-            self.type_arguments(env, &**function, &mut args, at)?;
             WindowFunctionDefinition::AggregateUDF(Arc::clone(function))
         } else {
             return Err(self.unknown_function(name, at));
         };
+        match (&fun, call.order_by.as_slice()) {
+            (_, []) => {}
+            (WindowFunctionDefinition::AggregateUDF(function), [key])
+                if function.supports_within_group_clause() && !key.descending =>
+            {
+                args.insert(0, self.expr(inner, &key.value)?);
+            }
+            _ => return Err(self.unsupported(at, "This ordering of a window function's arguments")),
+        }
+        if let WindowFunctionDefinition::AggregateUDF(function) = &fun {
+            self.type_arguments(env, &**function, &mut args, at)?;
+        }
+        let default =
+            (matches!(name, "lag" | "lead") && args.len() == 3).then(|| args.swap_remove(2));
+        let params = self.window_params(inner, call, window, args, at)?;
+        let function = WindowFunction { fun, params };
+        if let Some(default) = default {
+            return self.shift_or(env, function, default, at);
+        }
+        let value = self.checked(env, name, function.into(), at)?;
+        Ok(if RANKS.contains(&name) {
+            cast(value, DataType::Int64)
+        } else {
+            value
+        })
+    }
+
+    /// NTILE's buckets, and the rows that LAG, LEAD and NTH_VALUE go.
+    fn check_count(&self, name: &str, arguments: &mut [Expr], at: usize) -> Result<()> {
+        let Some(count) = arguments.get_mut(usize::from(name != "ntile")) else {
+            return Ok(());
+        };
+        expect_type(count, &DataType::Int64);
+        if count.any_column_refs() {
+            return Err(self.unsupported(
+                at,
+                format!(
+                    "{} with a number of rows that is not constant",
+                    name.to_uppercase()
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    /// LAG or LEAD with a default. The engine's own takes only a literal, and cuts it to the value's type.
+    fn shift_or(&self, env: Env, shift: WindowFunction, default: Expr, at: usize) -> Result<Expr> {
+        let mut probe = shift.clone();
+        if shift.params.null_treatment != Some(NullTreatment::IgnoreNulls) {
+            probe.params.args[0] = lit(true);
+        }
+        let mut choices = [default, shift.into()];
+        self.unify(env, &mut choices, "A value and its default", at)?;
+        let [default, shifted] = choices;
+        Ok(when(Expr::from(probe).is_null(), default).otherwise(shifted)?)
+    }
+
+    fn window_params(
+        &mut self,
+        env: Env<'_, 'a>,
+        call: &'a Call,
+        window: &'a Window,
+        args: Vec<Expr>,
+        at: usize,
+    ) -> Result<WindowFunctionParams> {
         let layers = self.window_layers(env, window)?;
         let partition_by = layers
             .iter()
@@ -67,26 +125,23 @@ impl<'a> Binder<'a> {
             .iter()
             .map(|layer| &layer.order_by)
             .find(|keys| !keys.is_empty());
-        let mut order_by = self.sort_keys(inner, order_by.map_or(&[], Vec::as_slice))?;
+        let mut order_by = self.sort_keys(env, order_by.map_or(&[], Vec::as_slice))?;
+        let key = order_by
+            .first()
+            .map_or(Ok(DataType::Null), |key| self.type_of(env, &key.expr, at))?;
         let window_frame = match layers.iter().find_map(|layer| layer.frame.as_ref()) {
-            Some(frame) => self.frame(frame)?,
+            Some(frame) => self.frame(frame, Kind::of(&key))?,
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
         };
         self.located(at, window_frame.regularize_order_bys(&mut order_by))?;
-        let params = WindowFunctionParams {
+        Ok(WindowFunctionParams {
             args,
-            partition_by: self.exprs(inner, partition_by.map_or(&[], Vec::as_slice))?,
+            partition_by: self.exprs(env, partition_by.map_or(&[], Vec::as_slice))?,
             order_by,
             window_frame,
-            filter: self.optional_condition(inner, &call.filter)?.map(Box::new),
+            filter: self.optional_condition(env, &call.filter)?.map(Box::new),
             null_treatment: call.nulls,
             distinct: call.distinct,
-        };
-        let value = self.checked(env, name, WindowFunction { fun, params }.into(), at)?;
-        Ok(if RANKS.contains(&name) {
-            cast(value, DataType::Int64)
-        } else {
-            value
         })
     }
 
@@ -106,7 +161,7 @@ impl<'a> Binder<'a> {
         Ok(layers)
     }
 
-    fn frame(&mut self, frame: &'a Frame) -> Result<WindowFrame> {
+    fn frame(&mut self, frame: &'a Frame, key: Kind) -> Result<WindowFrame> {
         let rank = |bound: &Bound| match bound {
             Bound::Preceding(distance) => u8::from(distance.is_some()),
             Bound::CurrentRow => 2,
@@ -119,11 +174,11 @@ impl<'a> Binder<'a> {
         let [start, end] = [&frame.start, &frame.end].map(|bound| -> Result<_> {
             Ok(match bound {
                 Bound::Preceding(distance) => {
-                    WindowFrameBound::Preceding(self.distance(frame.units, distance)?)
+                    WindowFrameBound::Preceding(self.distance(frame.units, key, distance)?)
                 }
                 Bound::CurrentRow => WindowFrameBound::CurrentRow,
                 Bound::Following(distance) => {
-                    WindowFrameBound::Following(self.distance(frame.units, distance)?)
+                    WindowFrameBound::Following(self.distance(frame.units, key, distance)?)
                 }
             })
         });
@@ -134,33 +189,42 @@ impl<'a> Binder<'a> {
     fn distance(
         &mut self,
         units: WindowFrameUnits,
+        key: Kind,
         written: &'a Option<ast::Expr>,
     ) -> Result<ScalarValue> {
         let Some(written) = written else {
             return Ok(ScalarValue::UInt64(None));
         };
-        let text = match self.constant(written) {
-            ScalarValue::IntervalYearMonth(Some(months)) => format!("{months} months"),
-            ScalarValue::IntervalDayTime(Some(span)) => {
-                format!("{} days {} milliseconds", span.days, span.milliseconds)
+        let value = self.constant(written);
+        let count = whole_number(&value).and_then(|count| u64::try_from(count).ok());
+        if units != WindowFrameUnits::Range {
+            return count.map(ScalarValue::from).ok_or_else(|| {
+                self.invalid(
+                    written.at,
+                    "A frame's size must be a whole number, 0 or more",
+                )
+            });
+        }
+        let text = match (key, &value) {
+            (Kind::Date | Kind::Timestamp, ScalarValue::IntervalYearMonth(Some(months))) => {
+                Some(format!("{months} months"))
             }
-            number if number.data_type().is_numeric() && !number.is_null() => {
-                number.cast_to(&DataType::Utf8)?.to_string()
+            (Kind::Date | Kind::Timestamp, ScalarValue::IntervalDayTime(Some(span))) => Some(
+                format!("{} days {} milliseconds", span.days, span.milliseconds),
+            ),
+            (Kind::Integer, _) => count.map(|count| count.to_string()),
+            (Kind::Decimal | Kind::Float, number)
+                if number.data_type().is_numeric() && !number.is_null() =>
+            {
+                Some(number.cast_to(&DataType::Utf8)?.to_string())
             }
-            _ => String::new(),
+
+            _ => None,
         };
-        let distance = match units {
-            WindowFrameUnits::Range => {
-                (!text.is_empty() && !text.contains('-')).then(|| text.into())
-            }
-            _ => text.parse::<u32>().ok().map(|rows| u64::from(rows).into()),
-        };
-        distance.ok_or_else(|| {
-            self.invalid(
-                written.at,
-                "A window's frame must be bounded by constants that are not negative",
-            )
-        })
+        let message = "RANGE needs a constant, 0 or more, that fits its ORDER BY: a number for numbers, an interval for dates";
+        text.filter(|text| !text.contains('-'))
+            .map(ScalarValue::from)
+            .ok_or_else(|| self.invalid(written.at, message))
     }
 
     /// Computes the window functions in `exprs`, which then refer to the results.
@@ -208,23 +272,4 @@ impl<'a> Binder<'a> {
             .try_for_each(|expr| plans::substitute(expr, &computed))?;
         Ok(plan)
     }
-}
-
-/// The engine's window functions accept any type, and so say nothing of a `?`.
-fn type_window_arguments(
-    name: &str,
-    arguments: &mut [Expr],
-    type_of: impl Fn(&Expr) -> Result<DataType>,
-) -> Result<()> {
-    match arguments {
-        [buckets] if name == "ntile" => expect_type(buckets, &DataType::Int64),
-        [value, offset, rest @ ..] => {
-            expect_type(offset, &DataType::Int64);
-            let own = type_of(value)?;
-            rest.iter_mut()
-                .for_each(|default| expect_type(default, &own));
-        }
-        _ => {}
-    }
-    Ok(())
 }

@@ -78,6 +78,9 @@ impl Parser<'_> {
         let inner = self.bracketed(|parser| match name.as_str() {
             "cast" => parser.cast("AS"),
             "convert" => parser.cast(","),
+            "array" if parser.sees_query() => {
+                Err(parser.unsupported(parser.at(), "ARRAY of a query, unlike ARRAY_AGG,"))
+            }
             "row" => parser.list(Self::expr).map(ExprKind::Row),
             "extract" => parser.extract(),
             "position" => parser.position(),
@@ -109,6 +112,7 @@ impl Parser<'_> {
         } else {
             self.list(Self::argument)?
         };
+        self.refuse(&["ON OVERFLOW"])?;
         let (nulls, order_by) = (self.choose(&NULL_TREATMENTS), self.order_by()?);
         Ok(ExprKind::Call(Box::new(Call {
             name,

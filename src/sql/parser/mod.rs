@@ -352,6 +352,12 @@ impl<'a> Parser<'a> {
                 excerpt(text)
             ),
             Kind::Text | Kind::Quoted => format!("Expected {what}, but found {}", excerpt(text)),
+            _ if text == "@" || (kind == Kind::Number && text.starts_with('.')) => {
+                format!(
+                    "Expected {what}, but found \"{}\". A name that begins with a digit or @ needs quotes",
+                    excerpt(text)
+                )
+            }
             _ => format!("Expected {what}, but found \"{}\"", excerpt(text)),
         };
         self.error(at, message)

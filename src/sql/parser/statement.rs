@@ -3,7 +3,7 @@
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::Parser;
+use super::{Parser, unquote};
 use crate::error::{Error, Result};
 use crate::session::OptionValue;
 use crate::sql::ast::{
@@ -175,7 +175,11 @@ impl Parser<'_> {
         }
     }
 
+    /// Drill's driver quotes the name with back-ticks, whatever the connection's quoting.
     fn option_name(&mut self) -> Result<String> {
+        if self.peek().kind == Kind::Quoted && !self.ahead(1).is(".") {
+            return Ok(unquote(self.advance().text));
+        }
         Ok(self.path()?.join("."))
     }
 

@@ -7,7 +7,8 @@ use crate::error::Result;
 use crate::names;
 use crate::session::OptionValue;
 use crate::sql::ast::{
-    Alias, Expr, ExprKind, Join, JoinCondition, Name, Pivot, Table, TableKind, TableName, Unpivot,
+    Alias, Expr, ExprKind, Join, JoinCondition, Name, Pivot, Table, TableKind, TableName, Unnest,
+    Unpivot,
 };
 use crate::sql::lexer::Kind;
 
@@ -131,10 +132,10 @@ impl Parser<'_> {
             Ok(self.bracketed(Self::table_function)?.at(at))
         } else if self.ahead(1).is("(") && self.eat("UNNEST") {
             let lists = self.bracketed_list(Self::expr)?;
-            Ok(TableKind::Unnest {
+            Ok(TableKind::Unnest(Unnest {
                 lists,
                 ordinality: self.eat("WITH ORDINALITY"),
-            }
+            })
             .at(at))
         } else {
             self.named_table()

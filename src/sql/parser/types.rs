@@ -15,7 +15,7 @@ use crate::sql::text::suggestion;
 const DECIMAL: DataType = DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0);
 
 /// Each may also have the prefix `SQL_`, as in `{fn CONVERT(x, SQL_DOUBLE)}`.
-const SCALARS: [(&str, DataType); 26] = [
+const SCALARS: [(&str, DataType); 27] = [
     ("BOOLEAN", DataType::Boolean),
     ("BIT", DataType::Boolean),
     ("TINYINT", DataType::Int32),
@@ -26,6 +26,8 @@ const SCALARS: [(&str, DataType); 26] = [
     ("REAL", DataType::Float32),
     ("FLOAT", DataType::Float32),
     ("DOUBLE", DataType::Float64),
+    // Dremio's connector for Tableau writes it.
+    ("BINARY_DOUBLE", DataType::Float64),
     ("DECIMAL", DECIMAL),
     ("DEC", DECIMAL),
     ("NUMERIC", DECIMAL),
