@@ -58,6 +58,13 @@ fn start_of_request(call: RpcType, length: usize) -> Vec<u8> {
     start
 }
 
+fn with_small_budget() -> Server {
+    let setup = Setup::new().env("GANGWAY_RPC__MEMORY_MAXIMUM", "16 MiB");
+    setup
+        .env("GANGWAY_RPC__MEMORY_RESERVATION", "4 MiB")
+        .start()
+}
+
 /// A socket that has sent `bytes`, and reads nothing by itself.
 async fn peer(server: &Server, bytes: &[u8]) -> TcpStream {
     let mut socket = TcpStream::connect(server.address("rpc")).await.unwrap();
@@ -173,10 +180,7 @@ async fn two_hundred_stalled_readers_leave_room_for_a_new_client() {
 
 #[tokio::test]
 async fn a_full_budget_holds_its_maximum_and_still_lets_short_replies_through() {
-    let setup = Setup::new().env("GANGWAY_RPC__MEMORY_MAXIMUM", "16 MiB");
-    let server = setup
-        .env("GANGWAY_RPC__MEMORY_RESERVATION", "4 MiB")
-        .start();
+    let server = with_small_budget();
     let stalled = peers(
         &server,
         30,
@@ -292,6 +296,21 @@ async fn requests_that_are_announced_and_never_sent_hold_up_nobody() {
     }
     assert_serves(&server).await;
     drop(announced);
+    assert_idle(&server).await;
+}
+
+#[tokio::test]
+async fn requests_that_stop_short_of_their_last_byte_hold_up_nobody() {
+    let server = with_small_budget();
+    let mut unfinished = [hello(&server), query(" ".repeat(500 << 10))].concat();
+    unfinished.pop();
+    let stalled = peers(&server, 60, &unfinished).await;
+    eventually("they are charged", async || {
+        server.metric("rpc_user_current") > 4.0 * MIB
+    })
+    .await;
+    assert_serves(&server).await;
+    drop(stalled);
     assert_idle(&server).await;
 }
 
