@@ -181,7 +181,7 @@ fn big_decimal(out: &mut Formatter, unscaled: i128, scale: i8) -> fmt::Result {
 }
 
 /// Displays an `f32` or an `f64` as Java does.
-pub struct JavaFloat<F>(pub F);
+struct JavaFloat<F>(F);
 
 impl<F: Copy + Into<f64> + Debug + UpperExp> Display for JavaFloat<F> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {

@@ -154,11 +154,6 @@ impl Layout {
     }
 }
 
-/// The number that a client type has in `format`, if it has one.
-pub fn minor_type(data_type: &DataType, format: Format) -> Option<MinorType> {
-    format.layout().minor_type(data_type)
-}
-
 pub(super) fn scalar_type(minor_type: MinorType) -> Option<DataType> {
     let scalar = SCALARS.iter().find(|(_, known)| *known == minor_type)?;
     Some(scalar.0.clone())

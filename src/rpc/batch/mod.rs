@@ -14,7 +14,7 @@ mod values;
 
 pub use self::decode::decode;
 pub use self::encode::{Encoded, encode, unloadable};
-pub use self::format::{Format, column_type, minor_type, result_schema};
+pub use self::format::{Format, column_type, result_schema};
 
 const _: () = assert!(
     cfg!(target_endian = "little"),
