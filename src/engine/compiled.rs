@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use super::memory::QueryMemory;
 use super::rewrite::any_node;
 use super::scale::Scale;
-use super::{distinct, taps};
+use super::{distinct, repairs, taps};
 
 /// A scan's metrics grow with each run, so operators are not kept for ever.
 const RUNS_PER_TEMPLATE: usize = 128;
@@ -95,9 +95,10 @@ impl Compiled {
 
     async fn build(&self) -> Result<Operators> {
         let planner = DefaultPhysicalPlanner::default();
-        let mut root = planner
+        let root = planner
             .create_physical_plan(&self.plan, &*self.state)
             .await?;
+        let mut root = repairs::drop_stale_limits(root)?;
         if !self.is_small() {
             root = taps::speed_up_grouping(taps::sift_join_inputs(root)?)?;
         }

@@ -64,16 +64,18 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
                 return Ok(Transformed::no(expr));
             }
             // Against a plain number the column stays bare where it can, for pruning.
-            let (value, operator) = match (
+            let (value, operator, bound) = match (
                 is_number(&binary.left, schema),
                 is_number(&binary.right, schema),
             ) {
-                (_, true) => (&binary.left, Some(binary.op)),
-                (true, _) => (&binary.right, binary.op.swap()),
-                _ => (&binary.left, None),
+                (_, true) => (&binary.left, Some(binary.op), &binary.right),
+                (true, _) => (&binary.right, binary.op.swap(), &binary.left),
+                _ => (&binary.left, None, &binary.right),
             };
             match operator {
-                Some(Operator::Lt | Operator::LtEq) if matches!(**value, Expr::Column(_)) => {
+                Some(Operator::Lt | Operator::LtEq)
+                    if matches!(**value, Expr::Column(_)) && !bound.nullable(schema)? =>
+                {
                     let is_no_nan = value.clone().gt_eq(cast(lit(f64::NEG_INFINITY), own));
                     return Ok(Transformed::yes(expr.and(is_no_nan)));
                 }
@@ -83,7 +85,9 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
         }
         Expr::Between(between) if is_float(&between.expr.get_type(schema)?) => {
             // A NaN of either sign is outside any range of numbers.
-            if is_number(&between.low, schema) && is_number(&between.high, schema) {
+            let is_bound =
+                |end: &Expr| is_number(end, schema) && matches!(end.nullable(schema), Ok(false));
+            if is_bound(&between.low) && is_bound(&between.high) {
                 return Ok(Transformed::no(expr));
             }
             vec![&mut between.expr, &mut between.low, &mut between.high]

@@ -12,6 +12,7 @@ mod joins;
 mod memory;
 mod multisets;
 mod planner;
+mod repairs;
 mod rewrite;
 mod scale;
 mod state;

@@ -19,7 +19,7 @@ use super::compiled::Compiled;
 use super::joins::{self, JoinRows};
 use super::rewrite::{any_expression, any_node};
 use super::scale::Scale;
-use super::{distinct, floats, guards, multisets, subquery, typing};
+use super::{distinct, floats, guards, multisets, repairs, subquery, typing};
 
 /// Each partition sorts both sides of each join, and all share one memory.
 const SPILLING_PARTITIONS: usize = 2;
@@ -91,7 +91,7 @@ impl Planner {
 
     /// Takes a plan from [`Compiled::fallback`].
     pub(super) fn compile_to_spill(&self, plan: LogicalPlan) -> Result<Compiled> {
-        let plan = distinct::group_distinct_values(plan)?;
+        let plan = repairs::anchor_join_filters(distinct::group_distinct_values(plan)?)?;
         Ok(Compiled::new(plan, &self.spilling, Scale::Large, false))
     }
 }

@@ -14,7 +14,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use super::joins::KeyCrossJoins;
+use super::repairs::restrain;
 use super::taps::ForgetProperties;
 
 use crate::error::{ErrorKind, Result};
@@ -83,14 +83,7 @@ fn config() -> SessionConfig {
 fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| !REPLACED_RULES.contains(&rule.name()));
-    let careful = Arc::new(KeyCrossJoins::default());
-    for rule in rules
-        .iter_mut()
-        .filter(|rule| rule.name() == careful.name())
-    {
-        *rule = careful.clone();
-    }
-    rules
+    rules.into_iter().map(restrain).collect()
 }
 
 fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {

@@ -1,7 +1,6 @@
 //! Puts joins in a good order, with the smaller side of each on the left,
 //! which is the side that the engine keeps in memory.
 
-mod cross;
 mod estimate;
 mod graph;
 
@@ -11,7 +10,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Join, JoinType, LogicalPlan};
 
-pub(super) use self::cross::KeyCrossJoins;
 use self::estimate::Estimate;
 use self::graph::Graph;
 use super::rewrite::{columns, project};

@@ -1,0 +1,109 @@
+//! Keeps the engine's own rules and operators from the plans that they break.
+
+use std::sync::Arc;
+
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
+
+use super::rewrite::{any_node, bottom_up};
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+pub(super) fn restrain(rule: Rule) -> Rule {
+    let would_break = match rule.name() {
+        "eliminate_cross_join" => joins_nulls,
+        "push_down_filter" => tests_a_total,
+        _ => return rule,
+    };
+    Arc::new(Restrained { rule, would_break })
+}
+
+/// A run of inner joins would get one way to compare nulls, so that `=` and
+/// `IS NOT DISTINCT FROM` became each other.
+fn joins_nulls(plan: &LogicalPlan) -> Result<bool> {
+    any_node(plan, |node| {
+        matches!(node, LogicalPlan::Join(join)
+            if join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNull)
+    })
+}
+
+/// A condition on no column would go beneath an aggregate that gives a row
+/// even for no input.
+fn tests_a_total(mut node: &LogicalPlan) -> Result<bool> {
+    let mut is_on_no_column = false;
+    while let LogicalPlan::Filter(filter) = node {
+        is_on_no_column |= !split_conjunction(&filter.predicate)
+            .into_iter()
+            .all(Expr::any_column_refs);
+        node = &filter.input;
+    }
+    Ok(is_on_no_column
+        && matches!(node, LogicalPlan::Aggregate(total)
+            if matches!(total.group_expr.first(), None | Some(Expr::GroupingSet(_)))))
+}
+
+#[derive(Debug)]
+struct Restrained {
+    rule: Rule,
+    would_break: fn(&LogicalPlan) -> Result<bool>,
+}
+
+impl OptimizerRule for Restrained {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        match (self.would_break)(&plan)? {
+            true => Ok(Transformed::no(plan)),
+            false => self.rule.rewrite(plan, config),
+        }
+    }
+}
+
+/// A merge join ignores a filter that uses no column, so such a filter gets one.
+pub(super) fn anchor_join_filters(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let rewritten = bottom_up(plan, &mut |mut node| {
+        if let LogicalPlan::Join(join) = &mut node
+            && let Some((key, _)) = join.on.first()
+            && let Some(filter) = join.filter.take_if(|filter| !filter.any_column_refs())
+        {
+            join.filter = Some(filter.and(key.clone().is_null().or(key.clone().is_not_null())));
+            return Ok(Transformed::yes(node));
+        }
+        Ok(Transformed::no(node))
+    });
+    Ok(rewritten?.data)
+}
+
+/// A DISTINCT that was told it may stop early fails if its input then gets sorted.
+pub(super) fn drop_stale_limits(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let is_stale = |distinct: &&AggregateExec| {
+        distinct.aggr_expr().is_empty()
+            && distinct
+                .limit_options()
+                .is_some_and(|limit| limit.descending().is_none())
+            && !distinct.is_unordered_unfiltered_group_by_distinct()
+    };
+    let rewritten = plan.transform_up(|node| {
+        Ok(match node.downcast_ref().filter(is_stale) {
+            Some(distinct) => Transformed::yes(Arc::new(distinct.with_new_limit_options(None))),
+            None => Transformed::no(node),
+        })
+    });
+    Ok(rewritten?.data)
+}
