@@ -25,9 +25,7 @@ impl DateFormat {
 
     fn new(tokens: Vec<Token>) -> Self {
         Self {
-            can_parse: !tokens
-                .iter()
-                .any(|token| matches!(token, Token::Field('C' | 'w' | 'x', _))),
+            can_parse: names_one_moment(&tokens),
             tokens,
             first_short_year: i64::from(Utc::now().year()) - 80,
         }
@@ -47,7 +45,8 @@ impl DateFormat {
     /// `None` for text that does not match.
     pub(super) fn parse(&self, text: &str) -> Result<Option<i64>> {
         if !self.can_parse {
-            let message = "A format for reading dates cannot hold a week or a century";
+            let message = "A format for reading dates cannot hold a week, a century, two ways to give the \
+                day or the hour, or a weekday or an era without a year and a day";
             return Err(ErrorKind::Unsupported.error(message));
         }
         Ok(self.read(text).and_then(Fields::moment))
@@ -108,6 +107,22 @@ impl DateFormat {
         }
         Some(year * sign)
     }
+}
+
+/// Joda reads the other formats too, but to dates that nobody would expect.
+fn names_one_moment(tokens: &[Token]) -> bool {
+    let has = |letters: &[char]| {
+        tokens
+            .iter()
+            .any(|token| matches!(token, Token::Field(letter, _) if letters.contains(letter)))
+    };
+    let is_unclear = [
+        has(&['C', 'w', 'x']),
+        has(&['D']) && has(&['M', 'd']),
+        has(&['H', 'k']) && has(&['h', 'K']),
+        has(&['E', 'e', DAY_FROM_SUNDAY, 'G']) && !(has(&['y', 'Y']) && has(&['d', 'D'])),
+    ];
+    !is_unclear.contains(&true)
 }
 
 fn is_numeric(token: &Token) -> bool {
@@ -314,7 +329,7 @@ mod tests {
             text in "[0-9]{0,20}[-+:éZ0-9a-c]{0,8}",
         ) {
             for format in [DateFormat::dremio(&format), DateFormat::joda(&format)].into_iter().flatten() {
-                prop_assert!(format.parse(&text).is_ok());
+                prop_assert_eq!(format.parse(&text).is_ok(), format.can_parse);
             }
         }
     }

@@ -78,7 +78,8 @@ impl Digits {
         // What is spelt as a half may lie a little to either side of it.
         if let (true, Some(value)) = (is_half, self.double) {
             let exact = Self::scientific(format!("{value:.50e}"));
-            return exact.rounded(count, half_up);
+            // Java rounds the half of a whole double up, whatever it is asked.
+            return exact.rounded(count, half_up || value.fract() == 0.0);
         }
         let is_odd = u32::from(self.at(count - 1)) % 2 == 1;
         let goes_up = self.at(count) >= '5' && (!is_half || half_up || is_odd);

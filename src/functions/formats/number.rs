@@ -81,6 +81,7 @@ impl NumberFormat {
         };
         let is_valid = is_ordered(&digits, '#', '0')
             && is_ordered(fraction, '0', '#')
+            && mantissa.contains(['#', '0'])
             && !whole.ends_with(',')
             && exponent.is_none_or(|zeros| !zeros.is_empty() && is_ordered(zeros, '0', '0'));
         let zeros = |digits: &str| digits.matches('0').count() as i64;
