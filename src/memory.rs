@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::sync::Notify;
 
+use crate::config::{self, Config};
 use crate::error::{ErrorKind, Result};
 
 /// Enough for most metadata replies and short results.
@@ -136,8 +137,29 @@ impl Drop for Share {
     }
 }
 
+/// In bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// What queries may reserve.
+    pub queries: usize,
+    /// The size of the process past which queries are failed.
+    pub process: u64,
+}
+
+impl Limits {
+    /// `None` if a default is needed and the system does not tell its memory.
+    pub fn of(config: &Config) -> Option<Self> {
+        let available = available();
+        let tenths = |tenths| available.map(|available| ByteSize(available / 10 * tenths));
+        Some(Self {
+            queries: config::bytes(config.query.memory_limit.or(tenths(5))?),
+            process: config.memory_ceiling.or(tenths(9))?.as_u64(),
+        })
+    }
+}
+
 /// The memory of the machine, or of the container if that is less.
-pub fn available() -> Option<u64> {
+fn available() -> Option<u64> {
     let (mut system, pid) = this_process()?;
     system.refresh_memory();
     let container = system.process(pid)?.cgroup_limits();

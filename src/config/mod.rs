@@ -34,6 +34,8 @@ pub struct Config {
     pub init: Option<PathBuf>,
     #[serde(with = "humantime_serde")]
     pub shutdown_grace: Duration,
+    /// Nine tenths of the machine's or the container's memory when absent.
+    pub memory_ceiling: Option<ByteSize>,
     pub rpc: RpcConfig,
     pub query: QueryConfig,
     pub tls: Option<TlsConfig>,
@@ -54,6 +56,7 @@ impl Default for Config {
             state_dir: default_state_dir(),
             init: None,
             shutdown_grace: Duration::from_secs(20),
+            memory_ceiling: None,
             rpc: RpcConfig::default(),
             query: QueryConfig::default(),
             tls: None,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use bytes::Bytes;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -56,7 +57,12 @@ impl Encoder for BatchEncoder {
 
     async fn encode(&self, batch: RecordBatch, update_count: Option<u64>) -> Result<Parcel> {
         let rows = batch.num_rows() as u64;
-        let encoded = batch::encode(&batch, self.peer.format)?;
+        let mut encoded = batch::encode(&batch, self.peer.format)?;
+        // An empty raw part makes Drill's driver report a row that is not there.
+        // Without one, Dremio's drops the connection in its oldest format.
+        if encoded.body.is_empty() && self.peer.format == Format::Dremio09 {
+            encoded.body.push(Bytes::new());
+        }
         drop(batch);
         let takes_counts = matches!(self.peer.format, Format::Drill { .. }) && !self.is_prepared;
         let update_count = update_count

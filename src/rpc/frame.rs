@@ -57,7 +57,7 @@ pub struct Frame {
     pub header: Header,
     pub body: Bytes,
     /// In pieces, so that Arrow buffers are written without a copy. A frame
-    /// that was read has at most one.
+    /// that was read has at most one. With none, the frame has no raw part.
     pub raw: Vec<Bytes>,
 }
 
@@ -95,7 +95,12 @@ impl Frame {
         let raw_len: usize = self.raw.iter().map(Bytes::len).sum();
         let tagged = |len: usize| 1 + encoded_len_varint(len as u64) + len;
         let before_raw = tagged(header.encoded_len()) + tagged(self.body.len());
-        let total = before_raw + if raw_len > 0 { tagged(raw_len) } else { 0 };
+        let total = before_raw
+            + if self.raw.is_empty() {
+                0
+            } else {
+                tagged(raw_len)
+            };
 
         let mut head = Vec::with_capacity(encoded_len_varint(total as u64) + total - raw_len);
         encode_varint(total as u64, &mut head);
@@ -107,8 +112,7 @@ impl Frame {
             encode_varint(part.len() as u64, &mut head);
             head.extend_from_slice(part);
         }
-        // An empty raw part makes Drill's driver report a row that is not there.
-        if raw_len > 0 {
+        if !self.raw.is_empty() {
             head.push(RAW_TAG);
             encode_varint(raw_len as u64, &mut head);
         }

@@ -28,12 +28,12 @@ use crate::memory::{self, Budget};
 use crate::rpc::{Port, Roster};
 use crate::telemetry::Endpoint;
 use crate::tls::{self, TlsError};
-use crate::work::{CommandPool, ForemenWorkManager, Runtimes, UserWorker};
+use crate::work::{CommandPool, ForemenWorkManager, Patrol, Runtimes, UserWorker};
 
 /// How long after the grace period clients get to read why their queries failed.
 const LAST_WORDS: Duration = Duration::from_secs(6);
-/// How soon a removed user's connections, and a query past its time, are ended.
-const PATROL_EVERY: Duration = Duration::from_millis(500);
+/// How soon a removed user's connections end.
+const ACCOUNTS_CHECK: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -50,7 +50,7 @@ pub enum StartError {
          or set allow_plaintext = true (GANGWAY_ALLOW_PLAINTEXT=true)"
     )]
     Plaintext(std::net::IpAddr),
-    #[error("cannot tell how much memory there is; set query.memory_limit")]
+    #[error("cannot tell how much memory there is; set query.memory_limit and memory_ceiling")]
     UnknownMemory,
     #[error("cannot read the script {path}: {0}", path = .1.display())]
     InitFile(io::Error, PathBuf),
@@ -87,14 +87,10 @@ impl UserServer {
         runtimes: &Runtimes,
     ) -> Result<Self, StartError> {
         let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
-        let memory_limit = config
-            .query
-            .memory_limit
-            .or_else(|| Some(bytesize::ByteSize(memory::available()? / 2)));
-        let memory_limit = config::bytes(memory_limit.ok_or(StartError::UnknownMemory)?);
+        let memory = memory::Limits::of(&config).ok_or(StartError::UnknownMemory)?;
         let engine = Arc::new(Engine::new(
             config.query.threads.get(),
-            memory_limit,
+            memory.queries,
             &config.state_dir.join("spill"),
         )?);
         let catalog = Arc::new(Catalog::open(&config.sources, &config.state_dir)?);
@@ -121,7 +117,7 @@ impl UserServer {
         let vitals = Arc::new(Vitals {
             port: Arc::clone(&port),
             engine,
-            memory_limit,
+            memory_limit: memory.queries,
             foremen: Arc::clone(&foremen),
             connections: connections.clone(),
         });
@@ -135,6 +131,8 @@ impl UserServer {
             listeners.user_address(),
         )?));
         let endpoint = Endpoint::start(listeners.metrics.socket, move || vitals.set_gauges())?;
+        tokio::spawn(Patrol::new(Arc::clone(&foremen), memory).run());
+        tokio::spawn(watch_accounts(Arc::clone(&port.authenticator)));
         let acceptor = Acceptor {
             port,
             tls,
@@ -177,10 +175,7 @@ impl UserServer {
             ..
         } = self;
         let (port, connections) = (Arc::clone(&acceptor.port), acceptor.connections.clone());
-        tokio::spawn(patrol(
-            Arc::clone(&port.authenticator),
-            Arc::clone(&foremen),
-        ));
+
         let accepting =
             listener.map(|listener| AbortOnDropHandle::new(tokio::spawn(acceptor.run(listener))));
         endpoint.set_ready(true);
@@ -228,10 +223,9 @@ impl Running {
     }
 }
 
-async fn patrol(authenticator: Arc<Authenticator>, foremen: Arc<ForemenWorkManager>) {
+async fn watch_accounts(authenticator: Arc<Authenticator>) {
     loop {
-        tokio::time::sleep(PATROL_EVERY).await;
-        foremen.enforce_time_limits();
+        tokio::time::sleep(ACCOUNTS_CHECK).await;
         // Logins report an unreadable file. It revokes nobody.
         let _ = authenticator.revoke_lapsed();
     }

@@ -30,7 +30,7 @@ pub(super) struct Vitals {
 
 impl Vitals {
     /// In bytes, under the names that both the gauges and `sys.memory` use.
-    fn memory(&self) -> [(&'static str, Option<u64>); 7] {
+    fn memory(&self) -> [(&'static str, Option<u64>); 8] {
         let (budget, bytes) = (&self.port.budget, |bytes: usize| Some(bytes as u64));
         [
             ("rpc_user_current", bytes(budget.current())),
@@ -39,6 +39,7 @@ impl Vitals {
             ("rpc_user_maximum", bytes(budget.maximum())),
             ("query_memory_bytes", bytes(self.engine.memory_used())),
             ("query_memory_limit_bytes", bytes(self.memory_limit)),
+            ("column_cache_bytes", bytes(self.engine.cache_used())),
             ("process_resident_memory_bytes", memory::resident()),
         ]
     }

@@ -91,6 +91,10 @@ fn describe() {
         "Memory that running queries have reserved"
     );
     describe_gauge!(
+        "column_cache_bytes",
+        "Decoded columns of hot files, in the memory that queries leave free"
+    );
+    describe_gauge!(
         "query_memory_limit_bytes",
         "The most that queries may reserve"
     );

@@ -201,10 +201,8 @@ impl Executor<'_> {
 
     /// The write is made visible once its rows end, so their end is the commit.
     async fn rows_to_write(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-        let (engine, held) = (&self.worker.engine, self.job.paused.subscribe());
-        let rows = engine
-            .start(&engine.compile(plan)?, &engine.query_memory(), held)
-            .await?;
+        let engine = &self.worker.engine;
+        let rows = self.job.start(engine, &engine.compile(plan)?).await?;
         let (schema, job) = (rows.schema(), Arc::clone(self.job));
         let commit =
             stream::poll_fn(move |_| Poll::Ready(job.commit().err().map(|stop| Err(stop.into()))));

@@ -118,12 +118,8 @@ impl<E: Encoder> Foreman<E> {
                 .build()?;
         }
         let schema = self.encoder.client_schema(plan.schema().as_arrow())?;
-        let (engine, held) = (&self.worker.engine, job.paused.subscribe());
-        let started = async {
-            engine
-                .start(&engine.compile(plan)?, &engine.query_memory(), held)
-                .await
-        };
+        let engine = &self.worker.engine;
+        let started = async { job.start(engine, &engine.compile(plan)?).await };
         let rows = turn.run(started).await?;
         self.stream(
             job,

@@ -1,7 +1,9 @@
 //! One statement's state, shared by its foreman and by whoever steers it.
 
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -9,6 +11,7 @@ use uuid::Uuid;
 
 use super::Request;
 use super::lane::Rank;
+use crate::engine::{Compiled, Engine, QueryMemory};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How much of a statement's text `sys.jobs` keeps.
@@ -55,6 +58,7 @@ pub(super) struct Progress {
     spent: [Duration; 4],
     /// Past this point a change is being made, and nothing may stop it.
     committed: bool,
+    parked_since: Option<Instant>,
     pub outcome: Option<Outcome>,
     pub rows: u64,
 }
@@ -78,6 +82,11 @@ impl Progress {
         self.spent.iter().sum()
     }
 
+    pub fn parked_for(&self) -> Duration {
+        self.parked_since
+            .map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
     /// Brings the clocks up to now. They stop with the outcome.
     fn tick(&mut self) {
         if self.outcome.is_none() {
@@ -96,6 +105,7 @@ pub(super) struct Job {
     pub rank: Rank,
     pub paused: watch::Sender<bool>,
     progress: Mutex<Progress>,
+    memory: OnceLock<Arc<QueryMemory>>,
     stopped: CancellationToken,
 }
 
@@ -113,9 +123,11 @@ impl Job {
                 since: Instant::now(),
                 spent: Default::default(),
                 committed: false,
+                parked_since: None,
                 outcome: None,
                 rows: 0,
             }),
+            memory: OnceLock::new(),
             stopped: CancellationToken::new(),
         }
     }
@@ -130,6 +142,26 @@ impl Job {
         let mut progress = self.progress.lock();
         progress.tick();
         progress.phase = phase;
+    }
+
+    pub fn set_parked(&self, is_parked: bool) {
+        let since = &mut self.progress.lock().parked_since;
+        *since = is_parked.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    /// Starts the job's query, with its memory and its pauses tied to the job.
+    pub async fn start(
+        &self,
+        engine: &Engine,
+        query: &Compiled,
+    ) -> Result<SendableRecordBatchStream> {
+        let memory = self.memory.get_or_init(|| engine.query_memory());
+        engine.start(query, memory, self.paused.subscribe()).await
+    }
+
+    /// The bytes that its operators have reserved.
+    pub fn memory(&self) -> usize {
+        self.memory.get().map_or(0, |memory| memory.bytes())
     }
 
     pub fn count_rows(&self, rows: usize) {

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
@@ -11,7 +10,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::Request;
-use super::job::{Job, Outcome, Phase};
+use super::job::{Job, Outcome};
 use crate::config::QueryConfig;
 use crate::error::{Error, ErrorKind, Result};
 use crate::session::User;
@@ -20,7 +19,7 @@ use crate::sql::JobAction;
 const HISTORY: usize = 1000;
 
 pub struct ForemenWorkManager {
-    limits: QueryConfig,
+    pub(super) limits: QueryConfig,
     arrivals: AtomicU64,
     jobs: Mutex<Jobs>,
     foremen: TaskTracker,
@@ -64,33 +63,8 @@ impl ForemenWorkManager {
         }
     }
 
-    /// Fails the statements that are past a limit of time.
-    pub fn enforce_time_limits(&self) {
-        let QueryConfig {
-            max_time,
-            max_queue_time,
-            ..
-        } = self.limits;
-        for job in self.jobs.lock().live.values() {
-            let progress = job.progress();
-            // A query that has sent rows is in the queue only after being parked.
-            let queued = if progress.rows == 0 {
-                progress.spent(Phase::Queued)
-            } else {
-                Duration::ZERO
-            };
-            let limits = [
-                (progress.elapsed(), max_time, "took", "max_time"),
-                (queued, max_queue_time, "was queued for", "max_queue_time"),
-            ];
-            if let Some((_, limit, verb, key)) = limits
-                .iter()
-                .find(|(spent, limit, ..)| !limit.is_zero() && spent > limit)
-            {
-                let reason = format!("The query {verb} more than {limit:?}, which is query.{key}");
-                job.stop(|| Outcome::Failed(ErrorKind::Resource.error(reason)));
-            }
-        }
+    pub(super) fn live(&self) -> Vec<Arc<Job>> {
+        self.jobs.lock().live.values().cloned().collect()
     }
 
     pub(super) fn fail(&self, id: Uuid, error: &Error) {

@@ -42,6 +42,7 @@ impl Turn {
                 self.permit = Some(lane.enter(&self.job.rank).await);
             }
             self.job.enter(Phase::Running);
+            self.job.set_parked(false);
             tokio::select! {
                 biased;
                 () = self.until_paused_is(true) => {}
@@ -56,7 +57,7 @@ impl Turn {
         if let Ok(output) = tokio::time::timeout(PARK_AFTER, &mut room).await {
             return output;
         }
-        self.permit = None;
+        self.park();
         loop {
             tokio::select! {
                 biased;
@@ -68,11 +69,16 @@ impl Turn {
 
     pub async fn sit_out_pause(&mut self) {
         if *self.paused.borrow() {
-            self.permit = None;
+            self.park();
             self.job.enter(Phase::Paused);
             self.until_paused_is(false).await;
             self.job.enter(Phase::Running);
         }
+    }
+
+    fn park(&mut self) {
+        self.permit = None;
+        self.job.set_parked(true);
     }
 
     async fn until_paused_is(&mut self, wanted: bool) {

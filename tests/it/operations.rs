@@ -37,6 +37,50 @@ async fn a_query_past_a_time_limit_fails_with_the_limits_name() {
 }
 
 #[tokio::test]
+async fn past_the_memory_ceiling_the_largest_query_fails_and_the_server_lives() {
+    let server = Setup::new()
+        .env("GANGWAY_MEMORY_CEILING", "400 MiB")
+        .start();
+    let client = server.client().await;
+    let hoard = format!(
+        "SELECT cardinality(array_agg(repeat('x', 1000) || \"value\")) FROM {}",
+        series(3_000_000)
+    );
+    let error = failure(&client, &hoard).await;
+    assert!(
+        error.kind == ErrorKind::Resource && error.message.contains("memory_ceiling"),
+        "{error}"
+    );
+    eventually("an answer", async || {
+        client.collect("SELECT 1").await.is_ok()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn unread_queries_cannot_keep_all_query_memory() {
+    let server = Setup::new()
+        .env("GANGWAY_QUERY__MEMORY_LIMIT", "32 MiB")
+        .start();
+    let (watcher, mut unread) = (server.client().await, Vec::new());
+    let join = format!("SELECT * FROM {0} a, {0} b", series(300_000));
+    let parked = "SELECT 1 FROM sys.jobs WHERE error_msg LIKE '%paused or unread%'";
+    for _ in 0..12 {
+        let mut query = server.client().await.query(&join).await.unwrap();
+        query.next().await.unwrap();
+        unread.push(query);
+    }
+    eventually("a failure", async || {
+        !rows(&watcher, parked).await.is_empty()
+    })
+    .await;
+    eventually("room", async || {
+        server.metric("query_memory_bytes") <= f64::from(24 << 20)
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn by_default_one_user_cannot_take_every_place() {
     let limits = [
         "GANGWAY_QUERY__MAX_RUNNING",

@@ -131,20 +131,36 @@ async fn pipelined_queries_each_get_a_handle_then_rows_then_one_end() {
 }
 
 #[tokio::test]
-async fn an_empty_result_has_its_columns_and_no_raw_body() {
+async fn an_empty_result_has_its_columns_and_a_raw_part_only_in_dremios_oldest_format() {
     let server = Server::start();
-    let mut peer = Peer::log_in(&server, DREMIO_JDBC).await;
-    peer.run(2, "SELECT 1 AS a, NULL AS b WHERE 1 = 0").await;
-    let (batches, end) = peer.finish_query().await;
-    let [(data, frame)] = &batches[..] else {
-        panic!("{batches:?}")
-    };
-    assert_eq!(
-        (data.row_count, data.def.as_ref().unwrap().field.len()),
-        (Some(0), 2)
-    );
-    assert!(frame.raw.is_empty());
-    assert_eq!(end.query_state(), QueryState::Completed);
+    for (format, raw_parts) in [
+        (Format::Dremio23, 0),
+        (Format::Dremio09, 1),
+        (Format::Drill { var_decimal: true }, 0),
+    ] {
+        let mut peer = Peer::connect(&server).await;
+        peer.greet(
+            &Login {
+                format,
+                ..server.login()
+            }
+            .handshake(),
+        )
+        .await;
+        peer.run(2, "SELECT 1 AS a, NULL AS b WHERE 1 = 0").await;
+        let (batches, end) = peer.finish_query().await;
+        let [(data, frame)] = &batches[..] else {
+            panic!("{batches:?}")
+        };
+        assert_eq!(
+            (data.row_count, data.def.as_ref().unwrap().field.len()),
+            (Some(0), 2)
+        );
+        assert_eq!(
+            (frame.raw.len(), end.query_state()),
+            (raw_parts, QueryState::Completed)
+        );
+    }
 }
 
 #[tokio::test]
