@@ -124,6 +124,7 @@ fn describe() {
         "From a request's arrival until its last frame is queued"
     );
     describe_counter!("jobs_total", "Statements that have ended, by state");
+    describe_counter!("plan_cache_hits_total", "Queries that ran on a kept plan");
     describe_counter!("logins_total", "Handshakes, by result");
     describe_counter!(
         "rpc_calls_total",
@@ -135,6 +136,7 @@ fn describe() {
         "Bytes written to the user port, before TLS"
     );
     // A series that starts at 0 lets `rate()` see its first step.
+    counter!("plan_cache_hits_total").absolute(0);
     counter!("rpc_sent_rows_total").absolute(0);
     counter!("rpc_sent_bytes_total").absolute(0);
     for state in ["COMPLETED", "CANCELED", "FAILED"] {

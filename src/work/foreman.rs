@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType};
 use futures::TryStreamExt;
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
@@ -14,13 +12,14 @@ use super::batcher::Batcher;
 use super::commands::{self, Executor};
 use super::job::{Job, Outcome, Phase};
 use super::manager::Live;
+use super::plans::{Load, Plan, Query};
 use super::pool::contain_panic;
 use super::results::{Encoder, Event, Outlet};
 use super::turn::Turn;
 use super::{Request, UserWorker};
 use crate::error::{ErrorKind, Result};
 use crate::session::Session;
-use crate::sql::{Command, Statement};
+use crate::sql::Command;
 
 /// How long a slow query's rows wait for others to fill their batch.
 const LINGER: Duration = Duration::from_millis(100);
@@ -80,54 +79,37 @@ impl<E: Encoder> Foreman<E> {
 
     async fn attempt(self, job: Arc<Job>) -> Result<Last<E>> {
         let worker = Arc::clone(&self.worker);
-        let statement = {
+        let plan = {
             let _permit = worker.pool.planning.enter(&job.rank).await;
             job.enter(Phase::Planning);
-            let Request {
-                context,
-                sql,
-                parameters,
-                ..
-            } = &self.request;
-            worker.planner.plan(context, sql, parameters).await?.0
+            worker.plans.plan(&self.request).await?
         };
-        let is_heavy = match &statement {
-            Statement::Query(plan) => is_heavy(plan)?,
-            Statement::Command(command) => commands::runs_a_query(command),
+        let load = match &plan {
+            Plan::Query(query) => query.load,
+            Plan::Command(command) if commands::runs_a_query(command) => Load::Heavy,
+            Plan::Command(_) => Load::Trivial,
         };
-        let turn = Turn::new(
-            Arc::clone(&job),
-            is_heavy.then(|| Arc::clone(&worker.pool.running)),
-        );
+        let lane = (load > Load::Trivial).then(|| Arc::clone(&worker.pool.running));
+        let turn = Turn::new(Arc::clone(&job), lane);
         let work = Box::pin(async move {
-            match statement {
-                Statement::Query(plan) => self.query(&job, turn, *plan).await,
-                Statement::Command(command) => self.command(&job, turn, *command).await,
+            match plan {
+                Plan::Query(query) => self.query(&job, turn, &query).await,
+                Plan::Command(command) => Box::pin(self.command(&job, turn, *command)).await,
             }
         });
-        match is_heavy {
-            true => worker.pool.compute(work.in_current_span()).await,
-            false => work.await,
+        match load {
+            Load::Heavy => worker.pool.compute(work.in_current_span()).await,
+            _ => work.await,
         }
     }
 
-    async fn query(&self, job: &Job, mut turn: Turn, mut plan: LogicalPlan) -> Result<Last<E>> {
-        if let Some(max_rows) = self.request.context.options.max_rows() {
-            plan = LogicalPlanBuilder::from(plan)
-                .limit(0, Some(max_rows))?
-                .build()?;
-        }
-        let schema = self.encoder.client_schema(plan.schema().as_arrow())?;
-        let engine = &self.worker.engine;
-        let started = async { job.start(engine, &engine.compile(plan)?).await };
-        let rows = turn.run(started).await?;
-        self.stream(
-            job,
-            turn,
-            rows,
-            Batcher::new(schema, self.encoder.max_batch_rows()),
-        )
-        .await
+    async fn query(&self, job: &Job, mut turn: Turn, query: &Query) -> Result<Last<E>> {
+        let schema = self.encoder.client_schema(&query.schema)?;
+        let batcher = Batcher::new(schema, self.encoder.max_batch_rows());
+        let rows = turn
+            .run(job.start(&self.worker.engine, &query.compiled))
+            .await?;
+        self.stream(job, turn, rows, batcher).await
     }
 
     async fn stream(
@@ -208,24 +190,6 @@ impl<E: Encoder> Foreman<E> {
             .await
             .map(Some)
     }
-}
-
-/// Whether a query reads files or can multiply its rows. Others, such as a
-/// pool's `SELECT 1` and a look at `sys.jobs`, never wait behind running ones.
-fn is_heavy(plan: &LogicalPlan) -> Result<bool> {
-    let walk = plan.apply_with_subqueries(|node| {
-        Ok(match node {
-            LogicalPlan::TableScan(scan) if scan.source.table_type() != TableType::Base => {
-                TreeNodeRecursion::Continue
-            }
-            LogicalPlan::TableScan(_)
-            | LogicalPlan::Join(_)
-            | LogicalPlan::Unnest(_)
-            | LogicalPlan::RecursiveQuery(_) => TreeNodeRecursion::Stop,
-            _ => TreeNodeRecursion::Continue,
-        })
-    })?;
-    Ok(walk == TreeNodeRecursion::Stop)
 }
 
 /// Logs and counts a job that has ended. Its text and most errors' text stay

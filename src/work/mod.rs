@@ -11,6 +11,7 @@ mod jobs_table;
 mod lane;
 mod manager;
 mod patrol;
+mod plans;
 mod pool;
 mod prepared;
 mod results;
@@ -26,6 +27,7 @@ pub use self::job::Outcome;
 pub use self::lane::Priority;
 pub use self::manager::ForemenWorkManager;
 pub use self::patrol::Patrol;
+use self::plans::Plans;
 pub use self::pool::{CommandPool, Runtimes};
 pub use self::prepared::Prepared;
 pub use self::results::{Encoder, Event, Results};
@@ -64,7 +66,7 @@ impl Request {
 pub struct UserWorker {
     catalog: Arc<Catalog>,
     engine: Arc<Engine>,
-    planner: Planner,
+    plans: Plans,
     pool: CommandPool,
     foremen: Arc<ForemenWorkManager>,
 }
@@ -77,10 +79,11 @@ impl UserWorker {
         foremen: Arc<ForemenWorkManager>,
     ) -> Arc<Self> {
         let planner = Planner::new(Arc::clone(&catalog), Arc::clone(&engine));
+        let plans = Plans::new(planner, Arc::clone(&engine));
         Arc::new(Self {
             catalog,
             engine,
-            planner,
+            plans,
             pool,
             foremen,
         })

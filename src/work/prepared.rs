@@ -40,7 +40,7 @@ impl UserWorker {
                 &context.user.name,
             );
             let _permit = worker.pool.planning.enter(&rank).await;
-            let (statement, parameters) = worker.planner.prepare(&context, &sql).await?;
+            let (statement, parameters) = worker.plans.planner.prepare(&context, &sql).await?;
             let schema = match statement {
                 Statement::Query(plan) => Arc::clone(plan.schema().inner()),
                 Statement::Command(command) => commands::schema(&command),

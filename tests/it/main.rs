@@ -16,6 +16,7 @@ mod metadata;
 mod operations;
 mod overload;
 mod peer;
+mod plans;
 mod prepared;
 mod protocol;
 mod replay;
