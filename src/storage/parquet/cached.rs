@@ -1,5 +1,6 @@
 //! Reads the row groups of a file through the column cache.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
@@ -17,7 +18,7 @@ use itertools::{Either, Itertools};
 use super::footer::Footer;
 use super::pruning::Pruner;
 use super::reader::{Part, Reader};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::storage::columns::widen_to;
 use crate::storage::hot::{BATCH_ROWS, Batches, HotScan, Piece, Wanted};
 use crate::storage::table::part_of;
@@ -84,7 +85,14 @@ impl CachedOpener {
             .with_projection(columns)
             .with_batch_size(BATCH_ROWS)
             .build()?;
-        Ok(batches.err_into::<DataFusionError>().err_into().boxed())
+        // The decoder trusts some lengths, and panics where they are wrong.
+        let batches = AssertUnwindSafe(batches)
+            .catch_unwind()
+            .map(|batch| match batch {
+                Ok(batch) => Ok(batch.map_err(DataFusionError::from)?),
+                Err(_) => Err(ErrorKind::DataRead.error("it is damaged")),
+            });
+        Ok(batches.boxed())
     }
 }
 

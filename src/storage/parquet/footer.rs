@@ -21,6 +21,8 @@ use crate::error::{Error, Result};
 use crate::storage::file::OpenFile;
 use crate::storage::hot::Edition;
 
+const DAMAGED: &str = "its footer is damaged";
+
 pub(in crate::storage) struct Footer {
     pub edition: Edition,
     pub metadata: Arc<ParquetMetaData>,
@@ -33,6 +35,12 @@ pub(in crate::storage) struct Footer {
 
 impl Footer {
     pub fn read(file: &OpenFile) -> Result<Self> {
+        // The decoder panics on some footers that lack a field.
+        let decoded = std::panic::catch_unwind(|| Self::decode(file));
+        decoded.unwrap_or_else(|_| Err(file.error(DAMAGED)))
+    }
+
+    fn decode(file: &OpenFile) -> Result<Self> {
         let metadata = statistics::without_misleading(metadata(file)?).map_err(invalid(file))?;
         let about = metadata.file_metadata();
         let stored = parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata());
@@ -112,10 +120,25 @@ fn metadata(file: &OpenFile) -> Result<ParquetMetaData> {
                     decoder.push_range(range, bytes).map_err(invalid(file))?;
                 }
             }
+            DecodeResult::Data(metadata) if has_negative_sizes(&metadata) => {
+                return Err(file.error(DAMAGED));
+            }
             DecodeResult::Data(metadata) => return Ok(metadata),
             DecodeResult::Finished => return Err(file.error("it has no Parquet footer")),
         }
     }
+}
+
+fn has_negative_sizes(metadata: &ParquetMetaData) -> bool {
+    metadata.row_groups().iter().any(|group| {
+        let chunks = group.columns().iter().flat_map(|chunk| {
+            let start = chunk
+                .dictionary_page_offset()
+                .unwrap_or(chunk.data_page_offset());
+            [start, chunk.compressed_size(), chunk.uncompressed_size()]
+        });
+        chunks.chain([group.num_rows()]).any(i64::is_negative)
+    })
 }
 
 fn rename(column: &TypePtr, name: &str) -> Result<Type, ParquetError> {

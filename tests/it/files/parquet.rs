@@ -195,6 +195,24 @@ async fn a_damaged_file_is_named() {
 }
 
 #[tokio::test]
+async fn no_damaged_byte_gives_an_error_without_the_files_name() {
+    let lake = Lake::start().await;
+    let whole = in_row_groups(&batch([("id", longs([1, 2, 2]))]), 3);
+    for position in 0..whole.len() {
+        let mut damaged = whole.clone();
+        // The lowest bit of a length in the footer is its sign.
+        damaged[position] ^= 1;
+        lake.write("t.parquet", damaged);
+        if let Err(error) = lake.client.collect("SELECT * FROM lake.t").await {
+            assert!(
+                error.message.contains("lake/t.parquet"),
+                "byte {position}: {error}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_changes_in_mid_query_fails_it() {
     let lake = Lake::start().await;
     let contents = |first| in_row_groups(&batch([("id", longs(first..first + 1000))]), 100);
