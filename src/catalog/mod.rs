@@ -35,7 +35,7 @@ use crate::config::SourceConfig;
 use crate::error::Result;
 use crate::names::{NamePattern, Quoting};
 use crate::session::{Context, Family, OptionValue};
-use crate::storage::Caches;
+use crate::storage::{Caches, FileTable};
 
 pub struct Catalog {
     sources: RwLock<Arc<Sources>>,
@@ -132,6 +132,30 @@ impl Catalog {
         let scope = self.scope(context);
         let node = scope.existing_dataset(path).await?;
         scope.open(&node, options).await
+    }
+
+    /// Whether `resolve` would give `known` again. It reads no file, and is
+    /// never true of a system table.
+    pub async fn still_resolves_to(
+        &self,
+        context: &Context,
+        path: &[String],
+        options: &[(String, OptionValue)],
+        known: &Dataset,
+    ) -> bool {
+        let Ok(Some(node)) = self.scope(context).dataset(path).await else {
+            return false;
+        };
+        match (&node.kind, known) {
+            (Kind::View(stored), Dataset::View(known)) => stored.view == **known,
+            (Kind::File(place) | Kind::Folder(place), Dataset::Table(known))
+                if let Some(known) = known.downcast_ref::<FileTable>() =>
+            {
+                let files = reading::pin(place, node.is_schema(), options).await;
+                files.is_ok_and(|files| known.is_table_of(&files))
+            }
+            _ => false,
+        }
     }
 
     /// The full path of the schema that `USE path` means.

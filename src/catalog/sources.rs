@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::{information_schema, samples, system, views};
 use crate::config::{CsvReading, List, SourceConfig};
 use crate::error::{ErrorKind, Result};
@@ -16,9 +18,21 @@ const SCRATCH: &str = "$scratch";
 pub(super) struct Source {
     pub name: String,
     pub config: SourceConfig,
+    /// Shared, so that statements and cached plans hold no descriptor of their own.
+    root: Mutex<(Identity, Root)>,
 }
 
 impl Source {
+    /// The folder that is at its path now, which may have been swapped for another.
+    fn root(&self, caches: &Arc<Caches>) -> Result<(Identity, Root)> {
+        let now = Identity::of_folder(&self.config.path);
+        let mut held = self.root.lock();
+        if !now.is_some_and(|now| now.is_same_node(&held.0)) {
+            *held = open_root(&self.name, &self.config.path, caches)?;
+        }
+        Ok(held.clone())
+    }
+
     pub fn admits(&self, user: &User) -> bool {
         let users = self.config.users.as_ref();
         user.is_admin
@@ -34,6 +48,11 @@ impl Source {
         options.decimal_mark = self.config.decimal_mark;
         options
     }
+}
+
+fn open_root(name: &str, folder: &Path, caches: &Arc<Caches>) -> Result<(Identity, Root)> {
+    let root = Root::open(name, folder, caches)?;
+    Ok((root.identity("")?, root))
 }
 
 /// A file or folder of a source.
@@ -93,7 +112,7 @@ impl Sources {
         let mut sources = Self {
             all: Vec::new(),
             state_dir: state_dir.to_owned(),
-            state: Root::open(SCRATCH, state_dir, &caches)?.identity("")?,
+            state: open_root(SCRATCH, state_dir, &caches)?.0,
             caches,
         };
         let built_in = |path, writable| SourceConfig {
@@ -125,16 +144,16 @@ impl Sources {
         if name.starts_with(views::HOME_PREFIX) || name.contains('/') {
             return Err(refusal("it must not start with @ or hold a slash"));
         }
-        let root = Root::open(name, &config.path, &self.caches).map_err(|error| {
+        let root = open_root(name, &config.path, &self.caches).map_err(|error| {
             error
                 .kind
                 .error(format!("{} (at {})", error.message, config.path.display()))
         })?;
         if config.writable {
-            Draft::sweep(&root);
+            Draft::sweep(&root.1);
         }
-        let name = name.to_owned();
-        self.all.push(Arc::new(Source { name, config }));
+        let (name, root) = (name.to_owned(), Mutex::new(root));
+        self.all.push(Arc::new(Source { name, config, root }));
         Ok(())
     }
 
@@ -157,12 +176,10 @@ impl Sources {
     /// The source's folder as `user` sees it. The state folder, and any source
     /// that is closed to them, look empty should they lie inside it.
     pub fn enter(&self, source: &Arc<Source>, user: &User) -> Result<Place> {
-        let open = |source: &Source| Root::open(&source.name, &source.config.path, &self.caches);
-        let root = open(source)?;
+        let (own, root) = source.root(&self.caches)?;
         let mut private = vec![self.state];
         for closed in self.all.iter().filter(|other| !other.admits(user)) {
             let folder = Identity::of_folder(&closed.config.path);
-            let own = root.identity("")?;
             private.extend(folder.filter(|folder| !folder.is_same_node(&own)));
         }
         Ok(Place {

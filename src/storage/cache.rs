@@ -1,6 +1,7 @@
 //! What was learnt from files and folders, kept under their identities.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use futures::future::try_join_all;
 use moka::policy::EvictionPolicy;
@@ -22,6 +23,8 @@ pub struct Caches {
     pub(super) listings: Cache<Listing>,
     pub(super) footers: Cache<Footer>,
     pub(super) layouts: Cache<Layout>,
+    /// Counts the times that a user said that identities had missed a change.
+    pub(super) refreshes: AtomicU64,
 }
 
 impl Default for Caches {
@@ -30,6 +33,7 @@ impl Default for Caches {
             listings: Cache::new(64 * MEBIBYTE, Listing::memory_size),
             footers: Cache::new(256 * MEBIBYTE, Footer::memory_size),
             layouts: Cache::new(64 * MEBIBYTE, Layout::memory_size),
+            refreshes: AtomicU64::new(0),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Confined paths, file identities, readers and their caches, durable writes.
 //!
-//! A query opens a [`Root`], pins the identity of each file of its tables, and
+//! A query takes a [`Root`], pins the identity of each file of its tables, and
 //! reads nothing else. Every cache is keyed by such an identity, so none needs
 //! to expire. Nothing here knows SQL or who is asking.
 

@@ -15,9 +15,6 @@ use super::listing::{Entry, EntryKind, Listing};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Paths are relative to it and joined with `/`; the empty one is its own.
-///
-/// Each statement opens its own, so that a source whose folder was swapped for
-/// another is not served from the old one.
 #[derive(Clone)]
 pub struct Root {
     name: Arc<str>,

@@ -1,6 +1,7 @@
 //! Pinned files as a table, and the one place where a scan of them is built.
 
 use std::fmt;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
@@ -54,6 +55,7 @@ impl TableFiles {
             root.caches.footers.forget(&key);
             root.caches.layouts.forget(&key);
         }
+        root.caches.refreshes.fetch_add(1, SeqCst);
     }
 }
 
@@ -62,6 +64,7 @@ pub(super) trait Survey: Send + Sync {
     /// The columns of all readable files, merged.
     fn schema(&self) -> &SchemaRef;
     fn every_file_has(&self, column: &str) -> bool;
+    fn is_readable(&self, file: usize) -> bool;
     /// Fails for a broken file.
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>>;
     /// Adds what the reader needs to open the file.
@@ -83,6 +86,8 @@ pub struct FileTable {
     partitions: RecordBatch,
     schema: TableSchema,
     statistics: OnceLock<Option<Statistics>>,
+    /// The count of refreshes when it was opened, if all its files could be relied on.
+    settled_at: Option<u64>,
 }
 
 impl FileTable {
@@ -94,6 +99,11 @@ impl FileTable {
         if description.files.is_empty() {
             return Err(unreadable(&label(), "it holds no files"));
         }
+        let is_settled = description
+            .files
+            .iter()
+            .all(|file| file.identity.is_settled());
+        let refreshes = root.caches.refreshes.load(SeqCst);
         let survey: Box<dyn Survey> = match description.format {
             Format::Parquet => Box::new(ParquetFiles::survey(&root, &description).await?),
             _ => Box::new(TextFiles::survey(&root, &description).await?),
@@ -103,6 +113,9 @@ impl FileTable {
             return Err(unreadable(&label(), "it is empty, so it has no columns"));
         }
         let TableFiles { path, files, .. } = description.as_ref();
+        // A file that could not be read, for want of descriptors say, may be readable next time.
+        let is_whole = (0..files.len()).all(|file| survey.is_readable(file));
+        let settled_at = (is_settled && is_whole).then_some(refreshes);
         let is_stored = |key: &str| survey.every_file_has(key);
         let partitions = partition_columns(path, files, survey.schema(), is_stored)?;
         let schema = TableSchema::builder(Arc::clone(survey.schema()))
@@ -115,11 +128,18 @@ impl FileTable {
             partitions,
             schema,
             statistics: OnceLock::new(),
+            settled_at,
         })
     }
 
     pub fn description(&self) -> &TableFiles {
         &self.description
+    }
+
+    /// Whether opening `files` now would give this table again.
+    pub fn is_table_of(&self, files: &TableFiles) -> bool {
+        self.settled_at == Some(self.root.caches.refreshes.load(SeqCst))
+            && self.description() == files
     }
 
     pub fn is_partitioned(&self) -> bool {

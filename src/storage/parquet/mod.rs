@@ -113,6 +113,10 @@ impl Survey for ParquetFiles {
         footers.all(|footer| self.positions(footer).contains(position))
     }
 
+    fn is_readable(&self, file: usize) -> bool {
+        self.footers[file].is_ok()
+    }
+
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>> {
         let footer = self.footers[file].clone()?;
         if footer.columns == self.schema {

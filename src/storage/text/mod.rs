@@ -177,6 +177,10 @@ impl Survey for TextFiles {
         has(&self.columns) && layouts.all(|it| it.index.rows == 0 || has(&it.columns))
     }
 
+    fn is_readable(&self, file: usize) -> bool {
+        self.layouts[file].is_ok()
+    }
+
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>> {
         let RowIndex { rows, end, .. } = self.layouts[file].clone()?.index;
         let mut statistics = Statistics::new_unknown(&self.schema)

@@ -113,6 +113,18 @@ async fn a_folder_whose_rows_would_be_wrong_is_refused() {
 }
 
 #[tokio::test]
+async fn a_source_follows_its_path_to_a_new_folder() {
+    let lake = Lake::start().await;
+    for value in ["1", "2"] {
+        lake.write("t.csv", format!("a\n{value}\n"));
+        assert_eq!(lake.rows("SELECT a FROM lake.t").await, [value]);
+        fs::rename(lake.server.path("lake"), lake.server.path(value)).unwrap();
+        lake.refuses("SELECT a FROM lake.t", &["the folder of source lake"])
+            .await;
+    }
+}
+
+#[tokio::test]
 async fn the_next_query_sees_every_change() {
     let lake = Lake::start().await;
     let sum = async |expected: i64| {
