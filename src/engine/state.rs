@@ -15,7 +15,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
 use super::repairs::restrain;
-use super::taps::ForgetProperties;
+use super::taps::{ForgetProperties, fence_filter_pushdown};
 
 use crate::error::{ErrorKind, Result};
 use crate::functions;
@@ -96,5 +96,5 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         selection.map_or(0, |position| position + 1),
         Arc::new(ForgetProperties),
     );
-    rules
+    rules.into_iter().map(fence_filter_pushdown).collect()
 }

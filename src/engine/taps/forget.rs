@@ -10,7 +10,6 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::expressions::Column;
@@ -19,9 +18,8 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PlanProperties};
-use futures::StreamExt;
 
-use super::{Batches, Plan, Tap, tap};
+use super::{Plan, Tap, tap};
 
 /// It must run before sorts are placed.
 #[derive(Debug)]
@@ -99,9 +97,5 @@ impl Tap for Forget {
             input.pipeline_behavior(),
             input.boundedness(),
         ))
-    }
-
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
-        batches.boxed()
     }
 }

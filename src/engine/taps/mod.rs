@@ -1,9 +1,10 @@
 //! Plan nodes that act on the stream passing through them, and change no answer.
 //!
-//! The engine's optimizer does not see through them, so all but `forget` are
-//! added after it has run.
+//! The engine's optimizer does not see through them, so all but `fence` and
+//! `forget` are added after it has run.
 
 mod compact;
+mod fence;
 mod forget;
 mod hold;
 mod keys;
@@ -25,6 +26,7 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 
 pub(super) use self::compact::compact_views;
+pub(super) use self::fence::fence_filter_pushdown;
 pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::partial::speed_up_grouping;
@@ -45,9 +47,11 @@ trait Tap: fmt::Debug + Send + Sync + 'static {
     fn attach(
         &self,
         batches: SendableRecordBatchStream,
-        partition: usize,
-        task: &TaskContext,
-    ) -> Batches;
+        _partition: usize,
+        _task: &TaskContext,
+    ) -> Batches {
+        batches
+    }
 }
 
 fn tap(input: Plan, tap: impl Tap) -> Plan {
