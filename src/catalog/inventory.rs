@@ -72,7 +72,12 @@ impl Inventory {
                     Kind::File(folder.join(&entry.name))
                 });
             }
-            if !entry.is_folder() || !(may_descend || (is_wanted && self.table.matches(name))) {
+            let inner_schema = || format!("{schema}.{name}");
+            let may_be_wanted = || {
+                (is_wanted && self.table.matches(name))
+                    || (may_descend && self.schema.admits_prefix(&inner_schema()))
+            };
+            if !entry.is_folder() || !may_be_wanted() {
                 continue;
             }
             let inner = folder.join(&entry.name);
@@ -82,13 +87,7 @@ impl Inventory {
             if inner.is_listed_as_table(&listing) {
                 self.add(schema, name, "TABLE", || Kind::Folder(inner));
             } else {
-                self.add_folder(
-                    &format!("{schema}.{name}"),
-                    &inner,
-                    &listing,
-                    &ancestors,
-                    stop,
-                );
+                self.add_folder(&inner_schema(), &inner, &listing, &ancestors, stop);
             }
         }
     }

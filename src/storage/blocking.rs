@@ -37,10 +37,11 @@ pub async fn blocking<T: Send + 'static>(
 /// As [`blocking`], but on this thread when `work` reads only a few `bytes`.
 pub(super) async fn reading<T: Send + 'static>(
     bytes: u64,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
+    work: impl FnOnce(&Stop) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     if bytes <= INLINE_BYTES {
-        return work();
+        let waiting = Arc::new(());
+        return work(&Stop(Arc::downgrade(&waiting)));
     }
-    blocking(|_| work()).await
+    blocking(work).await
 }

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use futures::future::try_join_all;
 use moka::policy::EvictionPolicy;
 
-use super::blocking::{Stop, blocking};
+use super::blocking::{Stop, reading};
 use super::file::{Identity, PinnedFile};
-use super::format::Format;
+use super::format::{Compression, Format};
 use super::listing::Listing;
 use super::parquet::Footer;
 use super::text::Layout;
@@ -92,11 +92,16 @@ impl<V: Send + Sync + 'static> Cache<V> {
         if let Some(all) = cached.collect() {
             return Ok(all);
         }
+        // Compressed text can be any size, and each file takes time to open.
+        let bytes = match files {
+            [file] if Compression::of(&file.path).is_none() => file.identity.size,
+            _ => u64::MAX,
+        };
         let shares = files.chunks(files.len().div_ceil(SURVEY_THREADS));
         let shares = shares.map(|share| {
             let (cache, load) = (Self(self.0.clone()), load.clone());
             let (share, format) = (share.to_vec(), format.clone());
-            blocking(move |stop| {
+            reading(bytes, move |stop| {
                 let values = share.iter().map(|file| {
                     stop.check()?;
                     let format = format.of_file(&file.path);

@@ -75,7 +75,7 @@ impl Reader {
         let lengths = ranges.iter().map(|it| it.end.saturating_sub(it.start));
         let length = lengths.fold(0, u64::saturating_add);
         self.bytes_scanned.add(length as usize);
-        reading(length, move || file.read_all(&ranges)).await
+        reading(length, move |_| file.read_all(&ranges)).await
     }
 }
 
