@@ -44,7 +44,7 @@ impl<'a> Binder<'a> {
         let inner = env.within(Clause::InWindow);
         let mut args = self.exprs(inner, &call.arguments)?;
         let fun = if let Some(function) = state.window_functions().get(name) {
-            self.check_count(name, &mut args, at)?;
+            self.check_count(env, name, &mut args, at)?;
             WindowFunctionDefinition::WindowUDF(Arc::clone(function))
         } else if let Some(function) = state.aggregate_functions().get(name) {
             WindowFunctionDefinition::AggregateUDF(Arc::clone(function))
@@ -79,16 +79,20 @@ impl<'a> Binder<'a> {
     }
 
     /// NTILE's buckets, and the rows that LAG, LEAD and NTH_VALUE go.
-    fn check_count(&self, name: &str, arguments: &mut [Expr], at: usize) -> Result<()> {
+    fn check_count(&self, env: Env, name: &str, arguments: &mut [Expr], at: usize) -> Result<()> {
         let Some(count) = arguments.get_mut(usize::from(name != "ntile")) else {
             return Ok(());
         };
         expect_type(count, &DataType::Int64);
-        if count.any_column_refs() {
-            return Err(self.unsupported(
+        let varies =
+            |part: &Expr| matches!(part, Expr::Column(_)) || plans::subquery_of(part).is_some();
+        if !self.type_of(env, count, at)?.is_integer()
+            || !plans::find([&*count], varies)?.is_empty()
+        {
+            return Err(self.invalid(
                 at,
                 format!(
-                    "{} with a number of rows that is not constant",
+                    "{} needs a constant whole number of rows",
                     name.to_uppercase()
                 ),
             ));
@@ -129,10 +133,18 @@ impl<'a> Binder<'a> {
         let key = order_by
             .first()
             .map_or(Ok(DataType::Null), |key| self.type_of(env, &key.expr, at))?;
-        let window_frame = match layers.iter().find_map(|layer| layer.frame.as_ref()) {
+        let mut window_frame = match layers.iter().find_map(|layer| layer.frame.as_ref()) {
             Some(frame) => self.frame(frame, Kind::of(&key))?,
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
         };
+        // The engine's RANGE refuses these types. They allow no distance, and without one GROUPS means the same.
+        let is_unmeasured = matches!(
+            Kind::of(&key),
+            Kind::DayTime | Kind::YearMonth | Kind::Other
+        );
+        if is_unmeasured && window_frame.units == WindowFrameUnits::Range {
+            window_frame.units = WindowFrameUnits::Groups;
+        }
         self.located(at, window_frame.regularize_order_bys(&mut order_by))?;
         Ok(WindowFunctionParams {
             args,
@@ -252,7 +264,13 @@ impl<'a> Binder<'a> {
             );
             let name = self.fresh_name(window.fun.name());
             computed.insert(call.clone(), plans::column(&name));
-            match groups.iter_mut().find(|(other, _)| *other == keys) {
+            // The engine joins each use of a subquery anew, so its keys would stop being equal.
+            let can_share =
+                plans::find([&call], |part| plans::subquery_of(part).is_some())?.is_empty();
+            match groups
+                .iter_mut()
+                .find(|(other, _)| can_share && *other == keys)
+            {
                 Some((_, group)) => group.push(call.alias(name)),
                 None => {
                     self.deepen(at)?;

@@ -386,3 +386,34 @@ fn unquote(quoted: &str) -> String {
     let (body, closing) = quoted[1..].split_at(quoted.len() - 2);
     body.replace(&closing.repeat(2), closing)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: [&str; 32] = [
+        "(", ")", ",", ".", "*", "-", "[", "]", "{", "}", "?", "'", "\"", "`", "/*", "1", "1.5e",
+        "a", "é", "'1-2'", "U&'\\", "X'", "DATE", "INTERVAL", "DAY", "TO", "CAST(", "{fn", "JOIN",
+        "UNNEST", "PIVOT", " ",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_is_read_or_refused_with_its_place(
+            start in prop::sample::select(&["SELECT ", "SELECT 1 FROM ", "CREATE TABLE ", "ALTER ", "SET ", ""][..]),
+            pieces in prop::collection::vec(prop::sample::select([&PIECES[..], KEYWORDS].concat()), 0..10),
+            separator in prop::sample::select(&["", " "][..]),
+            quoting in prop::sample::select(&[Quoting::DoubleQuote, Quoting::BackTick, Quoting::Bracket][..]),
+        ) {
+            let sql = format!("{start}{}", pieces.join(separator));
+            if let Err(error) = statement(Text { sql: &sql, view: None }, quoting) {
+                prop_assert!(error.message.contains("(line 1, column "), "{sql}: {error}");
+            }
+        }
+    }
+}
