@@ -25,6 +25,9 @@ import java.util.stream.Stream;
  * row or timing, or {@code error} and a message.
  */
 final class Client {
+  /** Ample for a whole result to reach the driver, so that only its getters are left to time. */
+  private static final long ARRIVAL_MILLIS = 1500;
+
   private final List<Connection> connections = new ArrayList<>();
   private final ExecutorService threads = Executors.newCachedThreadPool();
   private final String[] login;
@@ -88,24 +91,24 @@ final class Client {
     }
   }
 
-  /** Each timing is {@code rows,nanoseconds}. */
   private String timings(Connection connection, String verb, List<String> arguments)
-      throws SQLException {
+      throws SQLException, InterruptedException {
     var reply = new StringJoiner(" ");
     for (String argument : arguments) {
-      long start = System.nanoTime();
-      long rows = call(connection, verb, argument);
-      long nanoseconds = System.nanoTime() - start;
-      reply.add(rows + "," + nanoseconds);
+      reply.add(timing(connection, verb, argument));
     }
     return reply.toString();
   }
 
-  private long call(Connection connection, String verb, String argument) throws SQLException {
+  /** Returns {@code rows,nanoseconds}. */
+  private String timing(Connection connection, String verb, String argument)
+      throws SQLException, InterruptedException {
+    long start = System.nanoTime();
+    long rows;
     try (var statement = connection.createStatement();
         var result =
             switch (verb) {
-              case "query" -> statement.executeQuery(argument);
+              case "query", "getters" -> statement.executeQuery(argument);
               case "tables" -> connection.getMetaData().getTables(null, argument, "%", null);
               case "columns" -> {
                 String[] table = argument.split("/");
@@ -113,8 +116,14 @@ final class Client {
               }
               default -> throw new IllegalArgumentException(verb);
             }) {
-      return read(result);
+      if (verb.equals("getters")) {
+        Thread.sleep(ARRIVAL_MILLIS);
+        start = System.nanoTime();
+      }
+      rows = read(result);
     }
+    long nanoseconds = System.nanoTime() - start;
+    return rows + "," + nanoseconds;
   }
 
   /** Reads every cell through the getter of its type. */

@@ -56,22 +56,17 @@ class Jdbc:
         return words
 
 
-def jdbc(driver: Driver, server: Server, schema: str) -> AbstractContextManager[Jdbc]:
-    return jdbc_at(driver.jar, driver.url(server.port, schema=schema, quoting_identifiers="'\"'"))
+def jdbc(
+    driver: Driver, server: Server, schema: str, *options: str
+) -> AbstractContextManager[Jdbc]:
+    url = driver.url(server.port, schema=schema, quoting_identifiers="'\"'")
+    return jdbc_at(driver.jar, url, *options)
 
 
 @contextmanager
-def jdbc_at(jar: Path, url: str) -> Iterator[Jdbc]:
-    command = [
-        "java",
-        *JAVA_OPTIONS,
-        "-cp",
-        f"{BUILT}/classes:{jar}",
-        "Client",
-        url,
-        USER,
-        PASSWORD,
-    ]
+def jdbc_at(jar: Path, url: str, *options: str) -> Iterator[Jdbc]:
+    path = f"{BUILT}/classes:{jar}"
+    command = ["java", *JAVA_OPTIONS, *options, "-cp", path, "Client", url, USER, PASSWORD]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as java:
@@ -116,7 +111,7 @@ class DuckDb:
     def time(self, *scripts: Script) -> list[float]:
         def run(script: Script) -> list[float]:
             with self.connection.cursor() as cursor:
-                return clock(lambda sql: cursor.execute(sql).to_arrow_table(), script)
+                return clock(lambda sql: cursor.query(sql).to_arrow_table(), script)
 
         with ThreadPoolExecutor(len(scripts)) as threads:
             return [seconds for timings in threads.map(run, scripts) for seconds in timings]

@@ -14,12 +14,9 @@ from statistics import median, quantiles
 import answers
 import datasets
 import postgres
-from engines import DataFusion, DuckDb, Engine, Jdbc, QueryError, jdbc, jdbc_at, load
+from engines import DataFusion, DuckDb, Engine, Jdbc, jdbc, jdbc_at, load
 from gangway import Driver, Server, serve
-from report import Report, duration, table
-
-# Rows a second that each driver's getters reached on frames encoded in advance, on 2 cores.
-DRIVER_CEILINGS = {"Dremio": 5e6, "Drill": 3.4e6}
+from report import Report, duration, per_second, table
 
 ENDLESS = "SELECT SUM(value) FROM TABLE(generate_series(1, 1000000000000))"
 
@@ -55,30 +52,23 @@ def megabytes(server: Server, measure: str) -> float:
     return int(re.findall(rf"{measure}:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
-def check_answers(
-    bench: Bench, name: str, client: Jdbc, duck: DuckDb, queries: Mapping[str, str]
-) -> list[str]:
-    """Returns the queries whose answers equal DuckDB's."""
-    differences = {}
+def check_answers(bench: Bench, suite: str, name: str, client: Jdbc, duck: DuckDb) -> None:
+    queries, remarks = datasets.queries(suite), []
+    wrong = 0
     for query, sql in queries.items():
-        try:
-            difference = answers.difference(client.rows(sql), duck.rows(sql))
-        except QueryError as error:
-            difference = str(error)
-        if difference:
-            differences[query] = difference
+        ours, theirs = client.rows(sql), duck.rows(sql)
+        if not (difference := answers.difference(ours, theirs)):
+            continue
+        if answers.difference(ours, theirs, answers.ROUNDED_QUOTIENTS.get((suite, query), 0)):
             print(f"{name} {query}: {difference}", flush=True)
-    equal = [query for query in queries if query not in differences]
-    others = f"not {', '.join(differences)}" if differences else ""
-    bench.report.add(
-        f"{name}: answers equal to DuckDB's",
-        f"{len(equal)} of {len(queries)}",
-        others,
-        "all",
-        not differences,
-    )
-    bench.report.wrong_answers += len(differences)
-    return equal
+            remarks.append(f"{query} differs")
+            wrong += 1
+        else:
+            remarks.append(f"{query} rounds an exact half up")
+    equal = f"{len(queries) - len(remarks)} of {len(queries)}"
+    work = f"{name}: answers equal to DuckDB's"
+    bench.report.add(work, equal, "; ".join(remarks), "none unexplained", not wrong)
+    bench.report.wrong_answers += wrong
 
 
 def race(
@@ -100,7 +90,7 @@ def tpch(bench: Bench) -> None:
     plain.time(list(queries.values()))
     with bench.gangway(folder) as (client, server):
         first_run = sum(client.time(list(queries.values())))
-        check_answers(bench, name, client, duck, queries)
+        check_answers(bench, "tpch", name, client, duck)
         engines: dict[str, Engine] = {"Gangway": client, "DataFusion": plain, "DuckDB": duck}
         if not bench.quick:
             engines["DuckDB's own tables"] = DuckDb(folder, load=True)
@@ -129,13 +119,15 @@ def tpcds(bench: Bench) -> None:
     folder, queries = datasets.tpc("tpcds", bench.scale), datasets.queries("tpcds")
     duck = DuckDb(folder)
     with bench.gangway(folder) as (client, _):
-        equal = {
-            query: queries[query] for query in check_answers(bench, name, client, duck, queries)
-        }
-        times = race({"Gangway": client, "DuckDB": duck}, equal, rounds=1)
+        check_answers(bench, "tpcds", name, client, duck)
+        times = race({"Gangway": client, "DuckDB": duck}, queries, rounds=1)
     bench.report.beside(
-        f"{name}, second run of those", sum(times["Gangway"]), "DuckDB", sum(times["DuckDB"]), None
+        f"{name}, second run", sum(times["Gangway"]), "DuckDB", sum(times["DuckDB"]), None
     )
+    pairs = zip(queries, times["Gangway"], times["DuckDB"], strict=True)
+    worst = sorted(pairs, key=lambda pair: pair[2] - pair[1])[:10]
+    rows = [[query, duration(ours), duration(theirs)] for query, ours, theirs in worst]
+    bench.report.details.append(table([f"{name}, largest gaps", *times], rows))
 
 
 def warm_select_1(client: Jdbc, runs: int) -> list[float]:
@@ -166,19 +158,26 @@ def lookups(bench: Bench) -> None:
     bench.report.beside(work, ours, "DuckDB", median(DuckDb(folder).time(script[:500])), None)
 
 
-def read_rate(client: Jdbc, rounds: int) -> float:
-    reads = ["SELECT * FROM large"] * (1 + rounds)
-    return datasets.MIXED_ROWS / median(client.time(reads, rows=datasets.MIXED_ROWS)[1:])
+def read_rate(client: Jdbc, rounds: int, verb: str = "query") -> float:
+    seconds = client.time(
+        ["SELECT * FROM large"] * (1 + rounds), verb=verb, rows=datasets.MIXED_ROWS
+    )
+    return datasets.MIXED_ROWS / median(seconds[1:])
 
 
 def stream(bench: Bench) -> None:
-    rates = {}
+    work, rates = "5 million rows, {}'s driver".format, {}
     for driver in bench.drivers:
-        with bench.gangway(datasets.mixed(), driver) as (client, _):
-            rates[driver.family] = read_rate(client, bench.rounds)
-    work = "5 million rows, {}'s driver".format
-    for family, rate in rates.items():
-        bench.report.rate(work(family), rate, "the driver's ceiling", DRIVER_CEILINGS[family], 0.9)
+        family = driver.family
+        unthrottled = f"-D{family.lower()}.jdbc.batch_queue_throttling_threshold=100000"
+        with bench.gangway(datasets.mixed(), driver) as (client, server):
+            rates[family] = read_rate(client, bench.rounds)
+            with jdbc(driver, server, "lake", unthrottled) as hoarder:
+                ceiling = read_rate(hoarder, bench.rounds, "getters")
+        bench.report.rate(work(family), rates[family], "its getters alone", ceiling, 0.9)
+        if family == "Dremio":
+            rate = rates[family]
+            bench.report.add(work(family), per_second(rate), "", "over 2.5 million/s", rate > 2.5e6)
     if bench.quick:
         return
     with (
