@@ -15,6 +15,10 @@ use gangway::rpc::proto::RpcMode;
 use gangway::types;
 use tokio_util::codec::{Decoder, Encoder};
 
+/// The server's own.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const FORMATS: [(&str, Format); 5] = [
     ("dremio_23", Format::Dremio23),
     ("dremio_1_4", Format::Dremio14),

@@ -12,7 +12,11 @@ fn steers(character: char) -> bool {
 
 /// Spells out what would steer a terminal as JSON does, keeping line breaks.
 pub(super) fn inert(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers) {
+    // Most text is printable ASCII, which a loop with no early exit finds fastest.
+    let is_printable = text
+        .bytes()
+        .fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_printable || !text.contains(steers) {
         return text.into();
     }
     let mut spelt = String::with_capacity(text.len());
