@@ -103,10 +103,7 @@ impl Port {
     }
 
     async fn converse(&self, mut frames: Frames, outbox: &Arc<Outbox>, arrival: &Arrival) -> Close {
-        let greeting = timeout_at(
-            arrival.handshake_by,
-            Box::pin(self.greet(&mut frames, outbox, arrival)),
-        );
+        let greeting = Box::pin(self.greet(&mut frames, outbox, arrival));
         let (
             Welcome {
                 peer,
@@ -115,9 +112,8 @@ impl Port {
             },
             _listed,
         ) = match self.closing.run_until_cancelled(greeting).await {
-            Some(Ok(Ok(welcome))) => welcome,
-            Some(Ok(Err(close))) => return close,
-            Some(Err(_)) => return Close::NoHandshake,
+            Some(Ok(welcome)) => welcome,
+            Some(Err(close)) => return close,
             None => return Close::Shutdown,
         };
         frames.decoder_mut().set_limit(MAX_REQUEST);
@@ -164,7 +160,11 @@ impl Port {
         arrival: &Arrival,
     ) -> Result<(Welcome, Listed<'_>), Close> {
         let not_a_handshake = || FrameError::Malformed("the first frame is not a handshake");
-        let (header, hello) = match frames.next().await.ok_or(Close::ByClient)?? {
+        let first = timeout_at(arrival.handshake_by, frames.next()).await;
+        let (header, hello) = match first
+            .map_err(|_| Close::NoHandshake)?
+            .ok_or(Close::ByClient)??
+        {
             Inbound::Frame(frame, _) => (
                 frame.header,
                 Some(UserToBitHandshake::decode(frame.body).map_err(|_| not_a_handshake())?),
@@ -175,7 +175,13 @@ impl Port {
             return Err(not_a_handshake().into());
         }
         let verdict = match &hello {
-            Some(hello) => handshake::check(hello, arrival.address.ip(), &self.authenticator).await,
+            Some(hello) => {
+                let check = handshake::check(hello, arrival.address.ip(), &self.authenticator);
+                let busy = Refusal::because("Too many logins are waiting; try again");
+                timeout_at(arrival.handshake_by, check)
+                    .await
+                    .unwrap_or(Err(busy))
+            }
             None => Err(Refusal::because(
                 "The handshake is over 16 KiB, or the server has no memory for it",
             )),
