@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::memory::QueryMemory;
-use super::rewrite::any_node;
+use super::rewrite::{any_expression, any_node};
 use super::scale::Scale;
 use super::{distinct, repairs, taps};
 
@@ -65,11 +65,14 @@ impl Compiled {
         self.scale != Scale::Large
     }
 
-    /// The plan, if some of its operators cannot spill and others would.
+    /// The plan, if there is a way to run it in less memory.
     pub(super) fn fallback(&self) -> Result<Option<LogicalPlan>> {
         let has_alternative = any_node(&self.plan, |node| match node {
             LogicalPlan::Join(join) => !join.on.is_empty(),
-            LogicalPlan::Aggregate(aggregate) => distinct::can_regroup(aggregate),
+            LogicalPlan::Aggregate(total) => {
+                !total.group_expr.is_empty() || distinct::can_regroup(total)
+            }
+            LogicalPlan::Sort(_) | LogicalPlan::Window(_) => true,
             _ => false,
         });
         Ok(has_alternative?.then(|| self.plan.clone()))
@@ -102,7 +105,7 @@ impl Compiled {
         if !self.is_small() {
             root = taps::speed_up_grouping(taps::sift_join_inputs(root)?)?;
         }
-        taps::charge_windows(taps::compact_views(root)?)
+        taps::charge_held_rows(taps::compact_views(root)?)
     }
 
     pub(super) async fn start(
@@ -143,5 +146,10 @@ impl Compiled {
 
 /// Whether the copies of a node's operator would have some state in common.
 fn shares_state(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::Window(_) | LogicalPlan::Subquery(_))
+    match node {
+        LogicalPlan::Window(_) | LogicalPlan::Subquery(_) => true,
+        // Its rows are computed when its operator is built.
+        LogicalPlan::Values(_) => any_expression(node, Expr::is_volatile),
+        _ => false,
+    }
 }

@@ -7,6 +7,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use datafusion::error::{DataFusionError, Result};
@@ -14,6 +15,10 @@ use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservat
 use tokio::sync::Notify;
 
 use crate::storage::ColumnCache;
+
+/// Large operators leave one part in this many to those that are only starting.
+const RESERVE_SHARE: usize = 8;
+const RELEASE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -67,8 +72,19 @@ impl QueryMemory {
 
     /// The tasks of a dropped stream take a moment to let go.
     pub(super) async fn released(&self) {
-        while self.reserved() > 0 {
-            self.emptied.notified().await;
+        let emptied = async {
+            while self.bytes() > 0 {
+                self.emptied.notified().await;
+            }
+        };
+        if tokio::time::timeout(RELEASE_PATIENCE, emptied)
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                bytes = self.bytes(),
+                "an abandoned attempt still holds memory"
+            );
         }
     }
 }
@@ -104,15 +120,18 @@ impl MemoryPool for QueryMemory {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        let held = reservation.size();
-        // An operator that holds nothing has nothing to spill.
-        let must_leave = match reservation.consumer().can_spill() && held > 0 {
-            true => held.saturating_add(additional),
-            false => 0,
+        let (held, limit) = (reservation.size(), self.pool.limit);
+        let wanted = held.saturating_add(additional);
+        let must_leave = match reservation.consumer().can_spill() {
+            _ if additional == 0 => return Ok(()),
+            // An operator that holds nothing has nothing to spill.
+            _ if held == 0 => 0,
+            true => wanted.max(limit / RESERVE_SHARE),
+            false => wanted.min(limit / RESERVE_SHARE),
         };
         let grown = self.pool.used.fetch_update(Relaxed, Relaxed, |used| {
             let used = used.checked_add(additional)?;
-            (self.pool.limit.checked_sub(used)? >= must_leave).then_some(used)
+            (limit.checked_sub(used)? >= must_leave).then_some(used)
         });
         if grown.is_err() {
             let (operator, more) = (reservation.consumer().name(), ByteSize(additional as u64));
@@ -158,7 +177,7 @@ mod tests {
         let pool: Arc<dyn MemoryPool> = pool_of(1_000);
         let (first, second) = (filled(&pool, true), filled(&pool, true));
         let join = filled(&pool, false);
-        assert_eq!([first.size(), second.size(), join.size()], [500, 250, 250]);
+        assert_eq!([first.size(), second.size(), join.size()], [500, 250, 120]);
         drop((first, second, join));
         assert_eq!(pool.reserved(), 0);
     }

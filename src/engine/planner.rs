@@ -23,6 +23,8 @@ use super::{distinct, floats, guards, multisets, repairs, subquery, typing};
 
 /// Each partition sorts both sides of each join, and all share one memory.
 const SPILLING_PARTITIONS: usize = 2;
+/// A merge holds a batch of each file that it reads.
+const SPILLING_BATCH_ROWS: usize = 1024;
 
 /// One state for each way to run a plan. They are built once, so that a query
 /// clones no function or rule.
@@ -35,7 +37,7 @@ pub(super) struct Planner {
     large: Arc<SessionState>,
     /// Each partition has a hash table of its own, where that is large.
     partitioned: Arc<SessionState>,
-    /// Joins by sorting and merging.
+    /// Joins by sorting and merging, in small batches.
     spilling: Arc<SessionState>,
 }
 
@@ -49,6 +51,7 @@ impl Planner {
         let mut rules = base.physical_optimizers().to_vec();
         rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
         let merging = SessionStateBuilder::new_from_existing(base.clone())
+            .with_config(base.config().clone().with_batch_size(SPILLING_BATCH_ROWS))
             .with_physical_optimizer_rules(rules)
             .build();
         Self {

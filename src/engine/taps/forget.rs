@@ -1,9 +1,9 @@
 //! Hides what is known of some rows from the operators that would misuse it.
 //!
-//! The engine takes a constant to stay one after an outer join has added nulls,
-//! and a join to keep the order of its left side. It then leaves out sorts that
-//! are needed. It also shortens a window's sort by equalities that the window
-//! itself cannot follow through an expression.
+//! The engine takes a constant to stay one after an outer join or a ROLLUP has
+//! added nulls, and a join to keep the order of its left side. It then leaves out
+//! sorts and splits groups. It also shortens a window's sort by equalities that
+//! the window itself cannot follow through an expression.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
@@ -59,14 +60,18 @@ fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
         let keys = calls[0].partition_by();
         return Ok(has_equalities && keys.iter().any(|key| !key.is::<Column>()));
     }
+    let may_be_sorted =
+        |node: &Plan| Ok(node.output_ordering().is_some() || window_calls(node).is_some());
+    if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+        return Ok(!aggregate.group_expr().is_single()
+            && (has_equalities || input.exists(may_be_sorted)?));
+    }
     let gets_nulls = match join_type(node) {
         None => return Ok(false),
         Some(JoinType::Left) => side == 1,
         Some(JoinType::Right) => side == 0,
         Some(other) => other == JoinType::Full,
     };
-    let may_be_sorted =
-        |node: &Plan| Ok(node.output_ordering().is_some() || window_calls(node).is_some());
     Ok((gets_nulls && has_equalities) || (side == 0 && input.exists(may_be_sorted)?))
 }
 

@@ -3,6 +3,7 @@
 //! The engine's optimizer does not see through them, so all but `fence` and
 //! `forget` are added after it has run.
 
+mod charge;
 mod compact;
 mod fence;
 mod forget;
@@ -10,7 +11,6 @@ mod hold;
 mod keys;
 mod partial;
 mod sieve;
-mod windows;
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,13 +25,13 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 
+pub(super) use self::charge::charge_held_rows;
 pub(super) use self::compact::compact_views;
 pub(super) use self::fence::fence_filter_pushdown;
 pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::partial::speed_up_grouping;
 pub(super) use self::sieve::sift_join_inputs;
-pub(super) use self::windows::charge_windows;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<RecordBatch>>;

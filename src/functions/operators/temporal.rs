@@ -7,7 +7,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Float64Type, Int64Type, IntervalDayTime, IntervalDayTimeType,
     IntervalYearMonthType, Time32MillisecondType, TimestampMillisecondType,
 };
-use chrono::{DateTime, Months};
+use chrono::{Months, NaiveDate};
 
 use super::arithmetic::{Operation, Types};
 use super::kernel::{self, FailedAt};
@@ -175,14 +175,14 @@ fn counted<L: Counted, R: ArrowPrimitiveType, O: Counted>(
 
 /// The end of a long month becomes the end of a short one.
 pub fn months_later(millis: i64, months: i64) -> Option<i64> {
-    let start = DateTime::from_timestamp_millis(millis)?;
+    let start = NaiveDate::from_epoch_days(millis.div_euclid(DAY_MILLIS).try_into().ok()?)?;
     let distance = Months::new(months.unsigned_abs().try_into().ok()?);
     let end = if months < 0 {
         start.checked_sub_months(distance)
     } else {
         start.checked_add_months(distance)
     };
-    Some(end?.timestamp_millis())
+    Some(i64::from(end?.to_epoch_days()) * DAY_MILLIS + millis.rem_euclid(DAY_MILLIS))
 }
 
 /// Drops the fraction of a scaled count, but not for want of the last binary

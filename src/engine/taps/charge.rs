@@ -1,5 +1,5 @@
-//! Charges a query for the rows that its window functions hold, which the
-//! engine does not count.
+//! Charges a query for the rows that its window functions and lists hold, which
+//! the engine does not count in full.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use futures::StreamExt;
@@ -17,12 +18,12 @@ use parking_lot::Mutex;
 use super::{Batches, Plan, Tap, tap};
 use crate::types::wire_size;
 
-/// A window holds its batches, and a copy of them joined into one.
+/// It holds its batches, and a copy of them joined into one.
 const COPIES: usize = 2;
 
-pub(in crate::engine) fn charge_windows(plan: Plan) -> Result<Plan> {
+pub(in crate::engine) fn charge_held_rows(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
-        if !node.is::<WindowAggExec>() && !node.is::<BoundedWindowAggExec>() {
+        if !holds_its_input(&node) {
             return Ok(Transformed::no(node));
         }
         let accounts = Accounts::default();
@@ -30,13 +31,27 @@ pub(in crate::engine) fn charge_windows(plan: Plan) -> Result<Plan> {
             Arc::clone(node.children()[0]),
             Charge(Arc::clone(&accounts)),
         );
-        let window = replace_children_if_necessary(node, vec![input])?;
-        Ok(Transformed::yes(tap(window, Refund(accounts))))
+        let node = replace_children_if_necessary(node, vec![input])?;
+        Ok(Transformed::yes(tap(node, Refund(accounts))))
     });
     Ok(rewritten?.data)
 }
 
-/// Where each partition's account passes from the window's input to its output.
+fn holds_its_input(node: &Plan) -> bool {
+    let lists_all_rows = |aggregate: &AggregateExec| {
+        let mut calls = aggregate.aggr_expr().iter().zip(aggregate.filter_expr());
+        aggregate.group_expr().is_empty()
+            && aggregate.mode().input_mode() == AggregateInputMode::Raw
+            && calls.any(|(call, filter)| {
+                call.fun().name() == "array_agg" && !call.is_distinct() && filter.is_none()
+            })
+    };
+    node.is::<WindowAggExec>()
+        || node.is::<BoundedWindowAggExec>()
+        || node.downcast_ref().is_some_and(lists_all_rows)
+}
+
+/// Where each partition's account passes from the operator's input to its output.
 type Accounts = Arc<Mutex<HashMap<usize, Arc<Mutex<Account>>>>>;
 
 #[derive(Debug)]
@@ -72,7 +87,8 @@ impl Tap for Charge {
         partition: usize,
         task: &TaskContext,
     ) -> Batches {
-        let memory = MemoryConsumer::new("a window function").register(task.memory_pool());
+        let memory =
+            MemoryConsumer::new("a window function or ARRAY_AGG").register(task.memory_pool());
         let account = Arc::new(Mutex::new(Account { memory, rows: 0 }));
         self.0.lock().insert(partition, Arc::clone(&account));
         let charged = batches.map(move |batch| {
