@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -17,6 +18,7 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
+use super::ordering;
 use crate::error::ErrorKind;
 use crate::functions::operators::sql_name;
 
@@ -38,7 +40,7 @@ pub(super) struct Settings {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
     Nothing,
-    /// The order in which the parts take the rows.
+    /// The order of the list that the one part collects.
     OfRows,
     /// It names the first argument, which the last step sorts.
     OfValues,
@@ -123,37 +125,52 @@ impl Composed {
         }
     }
 
-    fn row_order<'a, T>(&self, keys: &'a [T]) -> &'a [T] {
-        if self.order == Order::OfRows {
-            keys
-        } else {
-            &[]
+    /// Splits sort keys into those packed with the values, and those that the
+    /// part sorts by itself, as it must with DISTINCT.
+    fn sort_keys<'a, T>(&self, keys: &'a [T], is_distinct: bool) -> (&'a [T], &'a [T]) {
+        match (self.order, is_distinct) {
+            (Order::OfRows, false) => (keys, &[]),
+            (Order::OfRows, true) => (&[], keys),
+            _ => (&[], &[]),
         }
     }
 
-    fn part_args<'a>(
+    fn part_fields(&self, arguments: &[FieldRef], packed: Vec<DataType>) -> Vec<FieldRef> {
+        match packed.is_empty() {
+            true => self.for_parts(arguments).to_vec(),
+            false => vec![ordering::packed_field(&arguments[0], packed)],
+        }
+    }
+
+    fn ask_part<T>(
         &self,
         part: &AggregateUDF,
-        args: &AccumulatorArgs<'a>,
-    ) -> Result<AccumulatorArgs<'a>> {
-        let expr_fields = self.for_parts(args.expr_fields);
-        Ok(AccumulatorArgs {
+        args: &AccumulatorArgs,
+        ask: fn(&AggregateUDF, AccumulatorArgs) -> T,
+    ) -> Result<T> {
+        let (packed, order_bys) = self.sort_keys(args.order_bys, args.is_distinct);
+        let packed = packed.iter().map(|key| key.expr.data_type(args.schema));
+        let expr_fields = &self.part_fields(args.expr_fields, packed.try_collect()?);
+        let args = AccumulatorArgs {
             return_field: part.return_field(expr_fields)?,
             ignore_nulls: true,
-            order_bys: self.row_order(args.order_bys),
+            order_bys,
             exprs: self.for_parts(args.exprs),
             expr_fields,
             ..args.clone()
-        })
+        };
+        Ok(ask(part, args))
     }
 
     fn part_state(&self, part: &AggregateUDF, args: &StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let input_fields = self.for_parts(args.input_fields);
+        let (packed, ordering_fields) = self.sort_keys(args.ordering_fields, args.is_distinct);
+        let packed = packed.iter().map(|key| key.data_type().clone());
+        let input_fields = &self.part_fields(args.input_fields, packed.collect());
         part.state_fields(StateFieldsArgs {
             name: args.name,
             input_fields,
             return_field: part.return_field(input_fields)?,
-            ordering_fields: self.row_order(args.ordering_fields),
+            ordering_fields,
             is_distinct: args.is_distinct,
         })
     }
@@ -185,10 +202,12 @@ impl Composed {
         let parts = self
             .parts
             .iter()
-            .map(|part| create(part, self.part_args(part, args)?));
+            .map(|part| self.ask_part(part, args, create)?);
+        let (packed, _) = self.sort_keys(args.order_bys, args.is_distinct);
         Ok(Box::new(Running {
             parts: parts.collect::<Result<_>>()?,
             hides_second: setting.is_some(),
+            packed_order: packed.iter().map(|key| key.options).collect(),
             finish: self.finish,
             settings: Settings {
                 constant,
@@ -259,8 +278,8 @@ impl AggregateUDFImpl for Composed {
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
         self.parts.iter().all(|part| {
-            self.part_args(part, &args)
-                .is_ok_and(|args| part.groups_accumulator_supported(args))
+            self.ask_part(part, &args, AggregateUDF::groups_accumulator_supported)
+                .unwrap_or(false)
         })
     }
 
@@ -273,12 +292,12 @@ impl AggregateUDFImpl for Composed {
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         match self.order {
-            Order::OfRows => AggregateOrderSensitivity::SoftRequirement,
+            Order::OfRows => AggregateOrderSensitivity::Beneficial,
             _ => AggregateOrderSensitivity::Insensitive,
         }
     }
 
-    /// The parts sort for themselves, whatever order the rows come in.
+    /// It sorts for itself, whatever order the rows come in.
     fn with_beneficial_ordering(
         self: Arc<Self>,
         _: bool,
@@ -315,17 +334,21 @@ impl Hash for Composed {
 struct Running<A> {
     parts: Vec<A>,
     hides_second: bool,
+    packed_order: Vec<SortOptions>,
     finish: Finish,
     settings: Settings,
 }
 
 impl<A> Running<A> {
-    fn for_parts(&self, values: &[ArrayRef]) -> Vec<ArrayRef> {
+    fn for_parts(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
         let mut values = values.to_vec();
         if self.hides_second {
             values.remove(1);
         }
-        values
+        Ok(match self.packed_order.is_empty() {
+            true => values,
+            false => vec![ordering::pack(values)?],
+        })
     }
 
     fn with_states<'a>(
@@ -337,7 +360,10 @@ impl<A> Running<A> {
     }
 
     fn finished(&mut self, result: impl FnMut(&mut A) -> Result<ArrayRef>) -> Result<ArrayRef> {
-        let results: Vec<_> = self.parts.iter_mut().map(result).collect::<Result<_>>()?;
+        let mut results: Vec<_> = self.parts.iter_mut().map(result).try_collect()?;
+        if !self.packed_order.is_empty() {
+            results[0] = ordering::unpack(&results[0], &self.packed_order)?;
+        }
         Ok((self.finish)(&results, &self.settings)?)
     }
 }
@@ -350,14 +376,14 @@ impl fmt::Debug for Running<Box<dyn Accumulator>> {
 
 impl Accumulator for Running<Box<dyn Accumulator>> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let values = self.for_parts(values);
+        let values = self.for_parts(values)?;
         self.parts
             .iter_mut()
             .try_for_each(|part| part.update_batch(&values))
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let values = self.for_parts(values);
+        let values = self.for_parts(values)?;
         self.parts
             .iter_mut()
             .try_for_each(|part| part.retract_batch(&values))
@@ -397,7 +423,7 @@ impl GroupsAccumulator for Running<Box<dyn GroupsAccumulator>> {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        let values = self.for_parts(values);
+        let values = self.for_parts(values)?;
         self.parts
             .iter_mut()
             .try_for_each(|part| part.update_batch(&values, groups, filter, group_count))
@@ -426,7 +452,7 @@ impl GroupsAccumulator for Running<Box<dyn GroupsAccumulator>> {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let values = self.for_parts(values);
+        let values = self.for_parts(values)?;
         self.parts
             .iter()
             .map(|part| part.convert_to_state(&values, filter))

@@ -1,6 +1,7 @@
 //! The aggregates whose types or answers differ from the engine's.
 
 mod composed;
+mod ordering;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -101,12 +102,10 @@ fn exact_addend(given: &[DataType]) -> Option<Types> {
 
 fn countable(given: &[DataType]) -> Option<Types> {
     let [own] = given else { return None };
+    // The engine estimates every type but these.
     let counted = match Kind::of(own) {
-        Kind::Integer | Kind::Boolean | Kind::Null => DataType::Int64,
-        Kind::Binary => DataType::Binary,
-        Kind::Date | Kind::Time | Kind::Timestamp => working_type(own),
-        Kind::Other => return None,
-        _ => TEXT,
+        Kind::Float => TEXT,
+        _ => working_type(own),
     };
     Some(Types {
         arguments: vec![counted],

@@ -1,17 +1,17 @@
 //! `CONVERT_FROM`, `TRY_CONVERT_FROM` and `CONVERT_TO`.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::json::ReaderBuilder;
-use arrow::json::reader::infer_json_schema_from_iterator;
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
-use regex::{Regex, bytes};
+use regex::bytes;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::error::{ErrorKind, Result};
 use crate::functions::operators::cast_array;
@@ -91,14 +91,50 @@ fn decoded_type(site: &Site) -> Result<DataType> {
     let ScalarValue::Binary(Some(document)) = document.cast_to(&DataType::Binary)? else {
         return Ok(DataType::Null);
     };
-    let invalid =
-        |error: &dyn std::fmt::Display| site.invalid(format!("cannot read its JSON: {error}"));
-    let value: serde_json::Value =
-        serde_json::from_slice(&document).map_err(|error| invalid(&error))?;
-    let record = serde_json::json!({ "value": value });
-    let schema = infer_json_schema_from_iterator([Ok(record)].into_iter())
-        .map_err(|error| invalid(&error))?;
-    Ok(schema.field(0).data_type().clone())
+    let value = serde_json::from_slice(&document)
+        .map_err(|error| site.invalid(format!("cannot read its JSON: {error}")))?;
+    type_of(&[&value]).ok_or_else(|| {
+        site.invalid("cannot give one type to a list or an object and a value of another kind")
+    })
+}
+
+/// The type that holds all of `values`. Plain values of several kinds become text.
+fn type_of(values: &[&Value]) -> Option<DataType> {
+    let values: Vec<_> = values.iter().filter(|value| !value.is_null()).collect();
+    let all = |is: fn(&Value) -> bool| values.iter().all(|value| is(value));
+    let plain = [
+        (Value::is_null as fn(&Value) -> bool, DataType::Null),
+        (Value::is_boolean, DataType::Boolean),
+        (Value::is_i64, DataType::Int64),
+        (Value::is_number, DataType::Float64),
+        (
+            |value| !value.is_array() && !value.is_object(),
+            DataType::Utf8,
+        ),
+    ];
+    if let Some((_, data_type)) = plain.into_iter().find(|(is, _)| all(*is)) {
+        return Some(data_type);
+    }
+    if all(Value::is_array) {
+        let elements = values.iter().filter_map(|value| value.as_array()).flatten();
+        return Some(DataType::new_list(type_of(&elements.collect_vec())?, true));
+    }
+    let members = || {
+        values
+            .iter()
+            .filter_map(|value| value.as_object())
+            .flatten()
+    };
+    let by_name = members().into_group_map();
+    let field = |name| Some(Field::new(name, type_of(&by_name[name])?, true));
+    let fields: Option<_> = members()
+        .map(|(name, _)| name)
+        .unique()
+        .map(field)
+        .collect();
+    fields
+        .filter(|_| all(Value::is_object))
+        .map(DataType::Struct)
 }
 
 /// The first argument's rows. One that is not a single JSON value is `null`,
@@ -248,14 +284,8 @@ fn encode(call: &Call) -> Result<ArrayRef> {
 
 /// Leaves out null members. With `spread`, adds Jackson's spaces and indents.
 fn lay_out(compact: &str, spread: bool, out: &mut String) {
-    /// A member's name, with `null` if that is its value; or any other token.
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""(?:[^"\\]|\\.)*"(?::(?:null)?)?|[\[\]{}]|[^"\[\]{},]+"#)
-            .expect("the pattern is valid")
-    });
     let (mut depth, mut previous) = (0, None);
-    let tokens = TOKEN.find_iter(compact).map(|token| token.as_str());
-    for token in tokens.filter(|token| !token.ends_with("\":null")) {
+    for token in tokens(compact).filter(|token| !token.ends_with("\":null")) {
         let name = token.strip_suffix(':');
         let follows_value =
             previous.is_some_and(|previous: &str| !previous.ends_with(['[', '{', ':']));
@@ -276,4 +306,31 @@ fn lay_out(compact: &str, spread: bool, out: &mut String) {
         }
         previous = Some(token);
     }
+}
+
+/// Brackets, values and names, without the commas. A name keeps its colon,
+/// and its value too if that is null.
+fn tokens(mut compact: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        compact = compact.trim_start_matches(',');
+        let length = match compact.as_bytes().first()? {
+            b'"' => {
+                let mut escaped = true;
+                let close = compact.bytes().position(|byte| {
+                    let closes = byte == b'"' && !escaped;
+                    escaped = byte == b'\\' && !escaped;
+                    closes
+                })?;
+                let tail = [":null", ":"]
+                    .into_iter()
+                    .find(|tail| compact[close + 1..].starts_with(tail));
+                close + 1 + tail.map_or(0, str::len)
+            }
+            b'[' | b']' | b'{' | b'}' => 1,
+            _ => compact.find([',', ']', '}']).unwrap_or(compact.len()),
+        };
+        let (token, rest) = compact.split_at(length);
+        compact = rest;
+        Some(token)
+    })
 }

@@ -54,7 +54,10 @@ pub(super) fn functions() -> Vec<Function> {
             .partial()
             .also(&["unhex"])
             .form(&[Text], BinaryView, |call| {
-                decode(call, "pairs of hex digits", |text| hex::decode(text).ok())
+                decode(call, "pairs of hex digits", |text| {
+                    let mut bytes = vec![0; text.len() / 2];
+                    hex::decode_to_slice(text, &mut bytes).ok().map(|()| bytes)
+                })
             }),
         Function::new("base64").form(&[Bytes], TEXT, |call| {
             call.write(|bytes: &[u8], out| {
