@@ -8,6 +8,7 @@ mod builtins;
 mod calendar;
 mod formats;
 mod general;
+mod identity;
 mod nested;
 mod numbers;
 pub mod operators;

@@ -2,7 +2,6 @@
 //! turns their results into one. Null values are skipped.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray};
@@ -20,6 +19,7 @@ use itertools::Itertools;
 
 use super::ordering;
 use crate::error::ErrorKind;
+use crate::functions::identity::known_by_name;
 use crate::functions::operators::sql_name;
 
 type Finish = fn(&[ArrayRef], &Settings) -> crate::error::Result<ArrayRef>;
@@ -310,25 +310,7 @@ impl AggregateUDFImpl for Composed {
     }
 }
 
-impl fmt::Debug for Composed {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(self.name)
-    }
-}
-
-impl PartialEq for Composed {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Composed {}
-
-impl Hash for Composed {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
+known_by_name!(Composed);
 
 /// The parts at work. Where there are several, each has as many columns of state.
 struct Running<A> {

@@ -57,7 +57,11 @@ pub(super) fn functions() -> Vec<Function> {
     };
     vec![
         to_digits("round", Mode::HalfAwayFromZero),
-        to_digits("bround", Mode::HalfToEven),
+        Function::new("bround")
+            .form(&[Double, Integer], DataType::Float64, |call| {
+                doubles(call, Mode::HalfToEven)
+            })
+            .optional(1),
         to_digits("truncate", Mode::TowardsZero).also(&["trunc"]),
         to_whole("floor", Mode::Floor, f64::floor),
         to_whole("ceil", Mode::Ceiling, f64::ceil).also(&["ceiling"]),

@@ -12,7 +12,6 @@ mod rows;
 mod site;
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
@@ -40,6 +39,7 @@ pub use self::site::{Returns, Site};
 use super::operators::kernel::{operand, outcome};
 use super::operators::{cast_array, sql_name};
 use crate::error::{Error, ErrorKind, Result};
+use crate::functions::identity::known_by_name;
 
 type Kernel = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
 type Rewrite = dyn Fn(&[Expr], &SimplifyContext) -> Option<Expr> + Send + Sync;
@@ -384,22 +384,4 @@ impl ScalarUDFImpl for Function {
     }
 }
 
-impl fmt::Debug for Function {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(self.name)
-    }
-}
-
-impl PartialEq for Function {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for Function {}
-
-impl Hash for Function {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
+known_by_name!(Function);
