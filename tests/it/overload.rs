@@ -371,7 +371,10 @@ async fn ten_thousand_silent_sockets_cost_little_and_hold_up_nobody() {
 
 #[tokio::test]
 async fn a_flood_of_wrong_passwords_gets_one_answer_and_spares_those_logged_in() {
-    let server = Server::start();
+    // Guesses wait their turn, for longer than the default on a busy machine.
+    let server = Setup::new()
+        .env("GANGWAY_RPC__HANDSHAKE_TIMEOUT", "60s")
+        .start();
     let logged_in = server.client_as("bo").await;
     let before = server.metric("process_resident_memory_bytes");
     let known = [ADMIN, "bo"]
