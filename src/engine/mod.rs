@@ -35,6 +35,7 @@ pub use self::compiled::Compiled;
 use self::memory::Pool;
 pub use self::memory::QueryMemory;
 use self::planner::Planner;
+pub use self::subquery::subquery_of;
 use crate::error::Result;
 use crate::storage::ColumnCache;
 

@@ -261,6 +261,15 @@ async fn long_statements_are_answered() {
             count(nest("COALESCE(", "NULLIF(n, 1)", ", 2)", 100) + " = 2"),
             "2",
         ),
+        (
+            nest(
+                "SELECT n + n - n AS n FROM (",
+                "SELECT value AS n FROM TABLE(generate_series(1, 3))",
+                ")",
+                40,
+            ) + " WHERE n > 2",
+            "3",
+        ),
         (format!("SELECT {}", nest("(", "1", ")", 400)), "1"),
         (nest("SELECT * FROM (", "SELECT 1", ")", 200), "1"),
     ];

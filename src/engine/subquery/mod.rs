@@ -81,7 +81,7 @@ fn unsupported<T>(what: &str) -> Result<T> {
         .into())
 }
 
-fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
         Expr::Exists(test) => Some(&test.subquery),
         Expr::InSubquery(test) => Some(&test.subquery),

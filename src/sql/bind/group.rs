@@ -10,6 +10,7 @@ use itertools::Itertools;
 use super::scope::{Clause, Env, Scope};
 use super::select::{Located, Output};
 use super::{Binder, plans};
+use crate::engine::subquery_of;
 use crate::error::Result;
 use crate::sql::ast::{self, Grouping};
 use crate::sql::limits::MAX_GROUPING_SETS;
@@ -229,8 +230,8 @@ impl<'a> Binder<'a> {
     ) -> Result<()> {
         let reads = plans::find([&value.expr], |part| matches!(part, Expr::Column(_)))?;
         let mut missing = reads.into_iter().find(|column| !available.contains(column));
-        for holder in plans::find([&value.expr], |part| plans::subquery_of(part).is_some())? {
-            let outside = plans::subquery_of(&holder)
+        for holder in plans::find([&value.expr], |part| subquery_of(part).is_some())? {
+            let outside = subquery_of(&holder)
                 .into_iter()
                 .flat_map(|subquery| &subquery.outer_ref_columns);
             let mut reads = outside.filter_map(|reference| match reference {

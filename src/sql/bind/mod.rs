@@ -7,6 +7,7 @@
 mod call;
 mod coerce;
 mod expr;
+mod fence;
 mod group;
 mod insert;
 mod interval;
@@ -32,11 +33,12 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::scalar::ScalarValue;
 
+use self::fence::Fences;
 use self::scope::Scope;
 use super::ast::{self, Name, Query};
 use super::limits::{MAX_DEPTH, MAX_PLAN_PARTS, RELATION_PARTS};
 use super::load::Source;
-use crate::engine::Engine;
+use crate::engine::{Engine, subquery_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::session::Context;
 
@@ -54,6 +56,7 @@ pub(super) struct Binder<'a> {
     with_levels: HashMap<usize, usize>,
     /// The select items being bound. An alias is not visible within its own item.
     open_items: Vec<&'a ast::Expr>,
+    fences: Fences,
     names_made: usize,
     depth: usize,
     parts: usize,
@@ -75,6 +78,7 @@ impl<'a> Binder<'a> {
             outer: Vec::new(),
             with_levels: HashMap::new(),
             open_items: Vec::new(),
+            fences: Fences::default(),
             names_made: 0,
             depth: 0,
             parts: 0,
@@ -149,7 +153,7 @@ impl<'a> Binder<'a> {
     fn copy(&mut self, expr: &Expr, at: usize) -> Result<Expr> {
         let mut parts = 0;
         expr.apply(|part| {
-            parts += if plans::subquery_of(part).is_some() {
+            parts += if subquery_of(part).is_some() {
                 RELATION_PARTS
             } else {
                 1

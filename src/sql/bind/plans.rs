@@ -95,16 +95,6 @@ pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
     }
 }
 
-pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
-    match expr {
-        Expr::Exists(test) => Some(&test.subquery),
-        Expr::InSubquery(test) => Some(&test.subquery),
-        Expr::SetComparison(test) => Some(&test.subquery),
-        Expr::ScalarSubquery(subquery) => Some(subquery),
-        _ => None,
-    }
-}
-
 /// Joins terms with AND or OR into a balanced tree, so that thousands stay shallow.
 pub(super) fn chain(operator: Operator, terms: impl IntoIterator<Item = Expr>) -> Expr {
     let joined = terms

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use super::coerce::{convert, expect_type, whole_number};
 use super::scope::{Clause, Definitions, Env, Scope};
 use super::{Binder, plans};
+use crate::engine::subquery_of;
 use crate::error::Result;
 use crate::names;
 use crate::sql::ast::{self, Body, Name, Query, SetOperator, SetStep};
@@ -112,7 +113,7 @@ impl<'a> Binder<'a> {
         }
         // The engine evaluates VALUES before it runs anything.
         let needs_running = |part: &Expr| {
-            plans::subquery_of(part).is_some() || matches!(part, Expr::OuterReferenceColumn(..))
+            subquery_of(part).is_some() || matches!(part, Expr::OuterReferenceColumn(..))
         };
         if plans::find(rows.iter().flatten(), needs_running)?.is_empty() {
             let schema = Arc::new(DFSchema::from_unqualified_fields(

@@ -284,11 +284,15 @@ impl<'a> Binder<'a> {
             .into_iter()
             .map(|output| (output.label, output.value.expr))
             .unzip();
-        let labelled = values
-            .iter()
-            .zip(names::make_unique(labels))
-            .map(|(value, label)| plans::labelled(value.clone(), &label));
-        let mut exprs: Vec<_> = labelled.collect();
+        let labels = names::make_unique(labels);
+        let labelled = self
+            .fences
+            .guard(values.clone(), &labels)
+            .into_iter()
+            .zip(&labels);
+        let mut exprs: Vec<_> = labelled
+            .map(|(value, label)| plans::labelled(value, label))
+            .collect();
         let shown: Vec<_> = exprs.iter().map(plans::output_of).collect();
         let mut keys = Vec::new();
         for (order, key) in orders {

@@ -16,6 +16,7 @@ use itertools::Itertools;
 use super::coerce::{expect_type, whole_number};
 use super::scope::{Clause, Env};
 use super::{Binder, plans};
+use crate::engine::subquery_of;
 use crate::error::Result;
 use crate::functions::operators::{Kind, cast};
 use crate::names;
@@ -84,8 +85,7 @@ impl<'a> Binder<'a> {
             return Ok(());
         };
         expect_type(count, &DataType::Int64);
-        let varies =
-            |part: &Expr| matches!(part, Expr::Column(_)) || plans::subquery_of(part).is_some();
+        let varies = |part: &Expr| matches!(part, Expr::Column(_)) || subquery_of(part).is_some();
         if !self.type_of(env, count, at)?.is_integer()
             || !plans::find([&*count], varies)?.is_empty()
         {
@@ -265,8 +265,7 @@ impl<'a> Binder<'a> {
             let name = self.fresh_name(window.fun.name());
             computed.insert(call.clone(), plans::column(&name));
             // The engine joins each use of a subquery anew, so its keys would stop being equal.
-            let can_share =
-                plans::find([&call], |part| plans::subquery_of(part).is_some())?.is_empty();
+            let can_share = plans::find([&call], |part| subquery_of(part).is_some())?.is_empty();
             match groups
                 .iter_mut()
                 .find(|(other, _)| can_share && *other == keys)
