@@ -1,12 +1,8 @@
 //! What a plan was made from, so that it can be reused until that changes.
 
-use std::sync::Arc;
-
-use datafusion::catalog::TableProvider;
-
 use crate::catalog::{Catalog, Dataset};
 use crate::session::{Context, OptionValue};
-use crate::storage::{FileTable, TableFiles};
+use crate::storage::FileTable;
 
 /// Each question that planning put to the catalog, with its answer.
 #[derive(Default)]
@@ -23,7 +19,7 @@ impl Reads {
     /// A system table holds the rows of the moment that it was looked up.
     pub(super) fn can_be_rechecked(&self) -> bool {
         self.0.iter().all(|read| match &read.answer {
-            Dataset::Table(provider) => files(provider).is_some(),
+            Dataset::Table(provider) => provider.is::<FileTable>(),
             Dataset::View(_) => true,
         })
     }
@@ -34,24 +30,13 @@ impl Reads {
                 default_schema: read.default_schema.clone(),
                 ..context.clone()
             };
-            let same = match (
-                &read.answer,
-                catalog.resolve(&context, &read.path, &read.options).await,
-            ) {
-                (Dataset::Table(then), Ok(Dataset::Table(now))) => files(then) == files(&now),
-                (Dataset::View(then), Ok(Dataset::View(now))) => *then == now,
-                _ => false,
-            };
-            if !same {
+            if !catalog
+                .still_resolves_to(&context, &read.path, &read.options, &read.answer)
+                .await
+            {
                 return false;
             }
         }
         true
     }
-}
-
-fn files(provider: &Arc<dyn TableProvider>) -> Option<&TableFiles> {
-    provider
-        .downcast_ref::<FileTable>()
-        .map(FileTable::description)
 }
