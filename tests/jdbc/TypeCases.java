@@ -131,7 +131,11 @@ final class TypeCases {
               .toList();
       noRows(older, known);
       manyBatches(older, known);
-      StreamCases.lateFailure(older);
+      // In DREMIO_0_9 this driver loads batches on its socket's thread, so the one that announces
+      // a failure ends the connection. Only the relay can put it in that format.
+      if (format == Relay.Format.DREMIO_1_4) {
+        StreamCases.lateFailure(older);
+      }
     }
   }
 
