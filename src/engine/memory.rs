@@ -18,6 +18,7 @@ use crate::storage::ColumnCache;
 
 /// Large operators leave one part in this many to those that are only starting.
 const RESERVE_SHARE: usize = 8;
+const SECOND_ATTEMPT_SHARE: usize = 12;
 const RELEASE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -53,6 +54,7 @@ impl Pool {
             pool: Arc::clone(self),
             used: AtomicUsize::new(0),
             emptied: Notify::new(),
+            spill_above: AtomicUsize::new(usize::MAX),
         })
     }
 }
@@ -63,6 +65,7 @@ pub struct QueryMemory {
     pool: Arc<Pool>,
     used: AtomicUsize,
     emptied: Notify,
+    spill_above: AtomicUsize,
 }
 
 impl QueryMemory {
@@ -70,8 +73,11 @@ impl QueryMemory {
         self.used.load(Relaxed)
     }
 
-    /// The tasks of a dropped stream take a moment to let go.
-    pub(super) async fn released(&self) {
+    /// Waits for the tasks of a dropped stream to let go. From here on operators
+    /// spill early, since a spill itself takes memory.
+    pub(super) async fn start_over(&self) {
+        self.spill_above
+            .store(self.pool.limit / SECOND_ATTEMPT_SHARE, Relaxed);
         let emptied = async {
             while self.bytes() > 0 {
                 self.emptied.notified().await;
@@ -126,6 +132,7 @@ impl MemoryPool for QueryMemory {
             _ if additional == 0 => return Ok(()),
             // An operator that holds nothing has nothing to spill.
             _ if held == 0 => 0,
+            true if wanted > self.spill_above.load(Relaxed) => usize::MAX,
             true => wanted.max(limit / RESERVE_SHARE),
             false => wanted.min(limit / RESERVE_SHARE),
         };

@@ -51,7 +51,7 @@ impl Engine {
         let state = state::new(spill_dir, Arc::clone(&cache))?;
         Ok(Self {
             pool: Arc::new(Pool::new(memory_limit, cache)),
-            planner: Arc::new(Planner::new(&state, threads.max(1))),
+            planner: Arc::new(Planner::new(&state, threads.max(1), memory_limit)),
         })
     }
 
@@ -98,7 +98,7 @@ impl Engine {
                 first => return Ok(stream::iter(first).chain(batches).boxed()),
             }
             tracing::debug!("out of memory; running again with operators that spill");
-            memory.released().await;
+            memory.start_over().await;
             let compiled = planner.compile_to_spill(plan)?;
             compiled.start(&memory, &held).await.map(StreamExt::boxed)
         };
@@ -119,7 +119,7 @@ impl Engine {
         Ok(
             match (measure(&compiled, &memory).await, compiled.fallback()?) {
                 (Err(error), Some(plan)) if is_out_of_memory(&error) => {
-                    memory.released().await;
+                    memory.start_over().await;
                     measure(&self.planner.compile_to_spill(plan)?, &memory).await?
                 }
                 (outcome, _) => outcome?,

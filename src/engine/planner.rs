@@ -23,8 +23,10 @@ use super::{distinct, floats, guards, multisets, repairs, subquery, typing};
 
 /// Each partition sorts both sides of each join, and all share one memory.
 const SPILLING_PARTITIONS: usize = 2;
-/// A merge holds a batch of each file that it reads.
-const SPILLING_BATCH_ROWS: usize = 1024;
+/// A merge holds batches of each file that it reads, so a batch gets one row
+/// for each this many bytes of the memory limit.
+const MEMORY_PER_BATCH_ROW: usize = 128 << 10;
+const MIN_BATCH_ROWS: usize = 128;
 
 /// One state for each way to run a plan. They are built once, so that a query
 /// clones no function or rule.
@@ -42,7 +44,7 @@ pub(super) struct Planner {
 }
 
 impl Planner {
-    pub(super) fn new(base: &SessionState, threads: usize) -> Self {
+    pub(super) fn new(base: &SessionState, threads: usize, memory_limit: usize) -> Self {
         let folding = SessionStateBuilder::new_from_existing(base.clone())
             .with_optimizer_rules(vec![Arc::new(SimplifyExpressions::new())])
             .with_physical_optimizer_rules(Vec::new())
@@ -50,8 +52,10 @@ impl Planner {
         // That rule moves the columns of a merge join, and leaves its filter pointing at the old ones.
         let mut rules = base.physical_optimizers().to_vec();
         rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
+        let batch_rows =
+            (memory_limit / MEMORY_PER_BATCH_ROW).clamp(MIN_BATCH_ROWS, base.config().batch_size());
         let merging = SessionStateBuilder::new_from_existing(base.clone())
-            .with_config(base.config().clone().with_batch_size(SPILLING_BATCH_ROWS))
+            .with_config(base.config().clone().with_batch_size(batch_rows))
             .with_physical_optimizer_rules(rules)
             .build();
         Self {

@@ -31,7 +31,7 @@ const REPLACED_RULES: [&str; 5] = [
 ];
 
 /// Unbounded, one merge of spill files takes all the memory that is free.
-const SPILL_MERGE_FAN_IN: usize = 16;
+const SPILL_MERGE_FAN_IN: usize = 8;
 
 /// A state with no file formats, table functions or local object store: SQL
 /// reaches only the tables that the catalog hands it.
