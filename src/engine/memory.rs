@@ -73,7 +73,7 @@ impl QueryMemory {
         self.used.load(Relaxed)
     }
 
-    /// Waits for the tasks of a dropped stream to let go. From here on operators
+    /// Waits for the tasks of a dropped stream to let go. From here on sorts
     /// spill early, since a spill itself takes memory.
     pub(super) async fn start_over(&self) {
         self.spill_above
@@ -128,11 +128,12 @@ impl MemoryPool for QueryMemory {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (held, limit) = (reservation.size(), self.pool.limit);
         let wanted = held.saturating_add(additional);
+        let is_sort = reservation.consumer().name().starts_with("ExternalSorter");
         let must_leave = match reservation.consumer().can_spill() {
             _ if additional == 0 => return Ok(()),
             // An operator that holds nothing has nothing to spill.
             _ if held == 0 => 0,
-            true if wanted > self.spill_above.load(Relaxed) => usize::MAX,
+            true if is_sort && wanted > self.spill_above.load(Relaxed) => usize::MAX,
             true => wanted.max(limit / RESERVE_SHARE),
             false => wanted.min(limit / RESERVE_SHARE),
         };

@@ -16,8 +16,9 @@ use super::rewrite::{any_node, bottom_up};
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub(super) fn restrain(rule: Rule) -> Rule {
-    let would_break = match rule.name() {
+    let would_break: fn(&LogicalPlan) -> Result<bool> = match rule.name() {
         "eliminate_cross_join" => joins_nulls,
+        "extract_equijoin_predicate" => |node: &LogicalPlan| Ok(has_null_keys(node)),
         "push_down_filter" => tests_a_total,
         _ => return rule,
     };
@@ -28,9 +29,14 @@ pub(super) fn restrain(rule: Rule) -> Rule {
 /// `IS NOT DISTINCT FROM` became each other.
 fn joins_nulls(plan: &LogicalPlan) -> Result<bool> {
     any_node(plan, |node| {
-        matches!(node, LogicalPlan::Join(join)
-            if join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNull)
+        has_null_keys(node)
+            && matches!(node, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
     })
+}
+
+/// An `=` that became a key of such a join would match nulls too.
+fn has_null_keys(node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull)
 }
 
 /// A condition on no column would go beneath an aggregate that gives a row

@@ -66,10 +66,11 @@ pub(super) fn new(spill_dir: &Path, cache: Arc<ColumnCache>) -> Result<SessionSt
 }
 
 fn config() -> SessionConfig {
-    let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false)
-// One file for each batch that an exchange spills. Its reader would otherwise
-// wait for an unfinished file, whose writer is waiting for the reader.
-.set_usize("datafusion.execution.max_spill_file_size_bytes", 1);
+    let mut config = SessionConfig::new()
+        .with_create_default_catalog_and_schema(false)
+        // One file for each batch that an exchange spills. Its reader would otherwise
+        // wait for an unfinished file, whose writer is waiting for the reader.
+        .set_usize("datafusion.execution.max_spill_file_size_bytes", 1);
     let options = config.options_mut();
     options.sql_parser.parse_float_as_decimal = true;
     // Each partition of each sort holds this much, however few its rows.

@@ -11,10 +11,10 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use futures::StreamExt;
 use parking_lot::Mutex;
 
+use super::forget::is_window;
 use super::{Batches, Plan, Tap, tap};
 use crate::types::wire_size;
 
@@ -46,9 +46,7 @@ fn holds_its_input(node: &Plan) -> bool {
                 call.fun().name() == "array_agg" && !call.is_distinct() && filter.is_none()
             })
     };
-    node.is::<WindowAggExec>()
-        || node.is::<BoundedWindowAggExec>()
-        || node.downcast_ref().is_some_and(lists_all_rows)
+    is_window(node) || node.downcast_ref().is_some_and(lists_all_rows)
 }
 
 /// Where each partition's account passes from the operator's input to its output.

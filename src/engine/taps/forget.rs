@@ -3,7 +3,7 @@
 //! The engine takes a constant to stay one after an outer join or a ROLLUP has
 //! added nulls, and a join to keep the order of its left side. It then leaves out
 //! sorts and splits groups. It also shortens a window's sort by equalities that
-//! the window itself cannot follow through an expression.
+//! the window itself can lose track of.
 
 use std::sync::Arc;
 
@@ -12,12 +12,11 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PlanProperties};
 
 use super::{Plan, Tap, tap};
@@ -56,12 +55,10 @@ impl PhysicalOptimizerRule for ForgetProperties {
 
 fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
     let has_equalities = !input.equivalence_properties().eq_group().is_empty();
-    if let Some(calls) = window_calls(node) {
-        let keys = calls[0].partition_by();
-        return Ok(has_equalities && keys.iter().any(|key| !key.is::<Column>()));
+    if is_window(node) {
+        return Ok(has_equalities && !is_window(input));
     }
-    let may_be_sorted =
-        |node: &Plan| Ok(node.output_ordering().is_some() || window_calls(node).is_some());
+    let may_be_sorted = |node: &Plan| Ok(node.output_ordering().is_some() || is_window(node));
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         return Ok(!aggregate.group_expr().is_single()
             && (has_equalities || input.exists(may_be_sorted)?));
@@ -75,9 +72,8 @@ fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
     Ok((gets_nulls && has_equalities) || (side == 0 && input.exists(may_be_sorted)?))
 }
 
-fn window_calls(node: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr))
+pub(super) fn is_window(node: &Plan) -> bool {
+    node.is::<BoundedWindowAggExec>() || node.is::<WindowAggExec>()
 }
 
 fn join_type(node: &Plan) -> Option<JoinType> {
