@@ -6,6 +6,7 @@
 mod accounts;
 mod catalog;
 mod dialect;
+mod engine;
 mod files;
 mod functions;
 mod handshake;
