@@ -52,7 +52,8 @@ fn midnight_of_unknown_zone(millis: i64) -> Result<i64, &'static str> {
             "is a date that could be from either side of the date line. \
              Name your zone in the connection property parameter_time_zone",
         ),
-        _ if behind_utc < 11 * HOUR => Ok(millis),
+        // Hawaii was once 10:30 behind. The Chathams' summer looks like 10:15.
+        _ if behind_utc < 10 * HOUR || behind_utc == 10 * HOUR + 30 * MINUTE => Ok(millis),
         _ => millis.checked_add(DAY - behind_utc).ok_or(OUT_OF_RANGE),
     }
 }
@@ -123,7 +124,7 @@ mod tests {
     #[test]
     fn midnight_finds_its_day_without_a_zone() {
         for offset in [
-            "Z", "-05:00", "-09:30", "+05:45", "+09:00", "+12:00", "+12:45", "+13:45",
+            "Z", "-05:00", "-09:30", "-10:30", "+05:45", "+09:00", "+12:00", "+12:45", "+13:45",
         ] {
             for expected in ["2024-03-10", "1969-12-31", "9999-12-31"] {
                 assert_eq!(
