@@ -54,9 +54,11 @@ impl PhysicalOptimizerRule for ForgetProperties {
 }
 
 fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
-    let has_equalities = !input.equivalence_properties().eq_group().is_empty();
+    let knows_equalities = |node: &Plan| Ok(!node.equivalence_properties().eq_group().is_empty());
+    let has_equalities = knows_equalities(input)?;
     if is_window(node) {
-        return Ok(has_equalities && !is_window(input));
+        // Its sort can be pushed down to where a key is constant, and vanish there.
+        return Ok(!is_window(input) && input.exists(knows_equalities)?);
     }
     let may_be_sorted = |node: &Plan| Ok(node.output_ordering().is_some() || is_window(node));
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
