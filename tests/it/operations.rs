@@ -67,7 +67,8 @@ async fn unread_queries_cannot_keep_all_query_memory() {
     let parked = "SELECT 1 FROM sys.jobs WHERE error_msg LIKE '%paused or unread%'";
     for _ in 0..12 {
         let mut query = server.client().await.query(&join).await.unwrap();
-        query.next().await.unwrap();
+        // The last may find the memory full already.
+        let _ = query.next().await;
         unread.push(query);
     }
     eventually("a failure", async || {
