@@ -11,7 +11,7 @@ final class DrillPeer {
     String source =
         """
         {"type": "file", "enabled": true, "connection": "file:///",
-         "workspaces": {"default": {"location": "%s"}},
+         "workspaces": {"default": {"location": "%s", "writable": true}},
          "formats": {"parquet": {"type": "parquet"}}}
         """;
     server.getContext().getStorage().putJson("lake", source.formatted(args[0]));

@@ -9,7 +9,8 @@ from pathlib import Path
 from statistics import median
 
 import datasets
-from engines import jdbc
+import pyarrow.parquet as pq
+from engines import Jdbc, jdbc_at
 from gangway import JAVA_OPTIONS, Server, running
 from workloads import Bench, race, warm_select_1
 
@@ -29,10 +30,9 @@ def drillbit(tables: Path) -> Iterator[Server]:
         subprocess.run(
             [*maven, "dependency:build-classpath", f"-Dmdep.outputFile={home}/jars"], check=True
         )
-        # Drill knows a file only with its extension, but a folder by its name.
+        # Links, since Drill keeps its views beside the files.
         for file in tables.glob("*.parquet"):
-            (home / file.stem).mkdir()
-            (home / file.stem / file.name).symlink_to(file)
+            (home / file.name).symlink_to(file)
         settings = {
             "exec.http.enabled": "false",
             "exec.port_hunt": "true",
@@ -51,6 +51,13 @@ def drillbit(tables: Path) -> Iterator[Server]:
             yield server
 
 
+def declare_tables(client: Jdbc, tables: Path) -> None:
+    """Drill plans without a file's columns, so a bare name in a join is ambiguous to it."""
+    for file in tables.glob("*.parquet"):
+        columns = ", ".join(pq.read_schema(file).names)
+        client.rows(f"CREATE VIEW {file.stem} AS SELECT {columns} FROM `{file.name}`")
+
+
 def drill(bench: Bench) -> None:
     driver, folder = bench.drivers[-1], datasets.tpc("tpch", 1)
     queries = datasets.queries("tpch")
@@ -58,8 +65,9 @@ def drill(bench: Bench) -> None:
     with (
         bench.gangway(folder, driver) as (ours, _),
         drillbit(folder) as server,
-        jdbc(driver, server, "lake") as theirs,
+        jdbc_at(driver.jar, driver.url(server.port, schema="lake")) as theirs,
     ):
+        declare_tables(theirs, folder)
         race({"Gangway": ours, "Drill": theirs}, queries, rounds=1)
         times = race({"Gangway": ours, "Drill": theirs}, queries, rounds=1)
         our_latency = median(warm_select_1(ours, 10_000))
