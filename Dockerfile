@@ -10,7 +10,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     && install -s target/release/gangway /usr/local/bin/gangway
 
 FROM debian:bookworm-slim
-RUN useradd --system --uid 10001 --user-group gangway \
+RUN useradd --uid 10001 --user-group gangway \
     && install -d -o gangway -g gangway -m 700 /var/lib/gangway
 COPY --from=build /usr/local/bin/gangway /usr/local/bin/gangway
 USER 10001:10001
