@@ -5,6 +5,7 @@
 //! before its first batch runs again, with operators that can spill.
 
 mod compiled;
+mod dependencies;
 mod distinct;
 mod floats;
 mod guards;

@@ -19,7 +19,7 @@ use super::compiled::Compiled;
 use super::joins::{self, JoinRows};
 use super::rewrite::{any_expression, any_node};
 use super::scale::Scale;
-use super::{distinct, floats, guards, multisets, repairs, subquery, typing};
+use super::{dependencies, distinct, floats, guards, multisets, repairs, subquery, typing};
 
 /// Each partition sorts both sides of each join, and all share one memory.
 const SPILLING_PARTITIONS: usize = 2;
@@ -135,7 +135,7 @@ fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<(LogicalPlan, Joi
     if has_joins || plan.transformed {
         return Ok((
             OptimizeProjections::new()
-                .rewrite(plan.data, &context)?
+                .rewrite(dependencies::hide(plan.data)?.data, &context)?
                 .data,
             join_rows,
         ));

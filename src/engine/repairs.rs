@@ -13,7 +13,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 
 use super::rewrite::{any_node, bottom_up};
 
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub(super) fn restrain(rule: Rule) -> Rule {
     let would_break: fn(&LogicalPlan) -> Result<bool> = match rule.name() {

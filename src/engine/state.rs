@@ -14,6 +14,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
+use super::dependencies;
 use super::repairs::restrain;
 use super::taps::{ForgetProperties, fence_filter_pushdown};
 
@@ -87,7 +88,11 @@ fn config() -> SessionConfig {
 fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| !REPLACED_RULES.contains(&rule.name()));
-    rules.into_iter().map(restrain).collect()
+    rules
+        .into_iter()
+        .map(restrain)
+        .flat_map(dependencies::hide_from)
+        .collect()
 }
 
 fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
