@@ -121,6 +121,7 @@ fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<(LogicalPlan, Joi
     let context = OptimizerContext::new_with_config_options(Arc::clone(state.config_options()));
     let plan = ResolveGroupingFunction::new().analyze(plan, state.config_options())?;
     let plan = typing::resolve(plan)?;
+    let plan = repairs::keep_in_lists_constant(plan)?;
     let plan = multisets::count_duplicates(plan)?;
     let plan = subquery::unnest(plan)?;
     let plan = floats::canonicalize(plan)?;

@@ -10,8 +10,10 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use itertools::Itertools;
 
-use super::rewrite::{any_node, bottom_up};
+use super::rewrite::{any_expression, any_node, bottom_up, map_expressions};
+use crate::functions::operators::cast_source;
 
 pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
@@ -79,6 +81,40 @@ impl OptimizerRule for Restrained {
             false => self.rule.rewrite(plan, config),
         }
     }
+}
+
+/// The engine merges two `IN` lists as sets of known values. So columns and nulls
+/// leave the list, and are compared one by one.
+pub(super) fn keep_in_lists_constant(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let is_unknown = |item: &Expr| {
+        let uncast = std::iter::successors(Some(item), |item| cast_source(item)).last();
+        item.any_column_refs()
+            || uncast
+                .and_then(Expr::as_literal)
+                .is_some_and(|value| value.is_null())
+    };
+    let split = |expr: Expr| match expr {
+        Expr::InList(test) if test.list.iter().any(is_unknown) && !test.expr.is_volatile() => {
+            let (unknown, known): (Vec<_>, Vec<_>) = test.list.into_iter().partition(is_unknown);
+            let value = || Expr::clone(&test.expr);
+            let listed = (!known.is_empty()).then(|| value().in_list(known, false));
+            let tests = listed
+                .into_iter()
+                .chain(unknown.into_iter().map(|item| value().eq(item)));
+            let any = tests.tree_reduce(Expr::or).unwrap_or_default();
+            Ok(Transformed::yes(if test.negated { !any } else { any }))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    let has_list = |expr: &Expr| {
+        expr.exists(|part| Ok(matches!(part, Expr::InList(_))))
+            .unwrap_or(true)
+    };
+    let rewritten = bottom_up(plan, &mut |node| match any_expression(&node, has_list) {
+        true => map_expressions(node, |expr| expr.transform_up(split)),
+        false => Ok(Transformed::no(node)),
+    });
+    Ok(rewritten?.data)
 }
 
 /// A merge join ignores a filter that uses no column, so such a filter gets one.

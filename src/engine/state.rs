@@ -80,6 +80,8 @@ fn config() -> SessionConfig {
     options.execution.skip_physical_aggregate_schema_check = true;
     // Integer keys within this range index an array of at most 1 MiB, unhashed.
     options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
+    // Its table of the top groups panics on some inputs.
+    options.optimizer.enable_topk_aggregation = false;
     // `joins` has chosen each join's sides, from better estimates.
     options.optimizer.join_reordering = false;
     config
