@@ -79,7 +79,8 @@ fn rewrite_expr(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
                     let is_no_nan = value.clone().gt_eq(cast(lit(f64::NEG_INFINITY), own));
                     return Ok(Transformed::yes(expr.and(is_no_nan)));
                 }
-                Some(Operator::Eq | Operator::NotEq) => Vec::new(),
+                // A run of these becomes an IN list, which tells -0.0 from 0.0.
+                Some(Operator::Eq | Operator::NotEq) if !may_fold_to_zero(bound) => Vec::new(),
                 _ => vec![&mut binary.left, &mut binary.right],
             }
         }
@@ -156,6 +157,14 @@ fn is_number(expr: &Expr, schema: &DFSchema) -> bool {
             is_exact(expr, schema)
                 || cast_source(expr).is_some_and(|source| is_number(source, schema))
         }
+    }
+}
+
+fn may_fold_to_zero(expr: &Expr) -> bool {
+    let literal = cast_source(expr).unwrap_or(expr).as_literal();
+    match literal.map(|value| value.cast_to(&DataType::Float64)) {
+        Some(Ok(ScalarValue::Float64(Some(value)))) => value == 0.0,
+        _ => !expr.any_column_refs(),
     }
 }
 
