@@ -12,12 +12,18 @@ use tokio_util::codec::Framed;
 
 use crate::harness::Server;
 
-pub struct Peer(Framed<TcpStream, FrameCodec>);
+pub struct Peer {
+    frames: Framed<TcpStream, FrameCodec>,
+    awaits_handle: bool,
+}
 
 impl Peer {
     pub async fn connect(server: &Server) -> Self {
         let socket = TcpStream::connect(server.address("rpc")).await.unwrap();
-        Self(Framed::new(socket, FrameCodec::new(MAX_FRAME, None)))
+        Self {
+            frames: Framed::new(socket, FrameCodec::new(MAX_FRAME, None)),
+            awaits_handle: false,
+        }
     }
 
     /// Logs in as the admin, under a driver's name.
@@ -35,11 +41,12 @@ impl Peer {
     }
 
     pub async fn send(&mut self, frame: Frame) {
-        self.0.send(frame).await.unwrap();
+        self.awaits_handle |= is(&frame, RpcMode::Request, RpcType::RunQuery);
+        self.frames.send(frame).await.unwrap();
     }
 
     pub async fn send_bytes(&mut self, bytes: &[u8]) {
-        self.0.get_mut().write_all(bytes).await.unwrap();
+        self.frames.get_mut().write_all(bytes).await.unwrap();
     }
 
     pub async fn request(&mut self, id: i32, rpc_type: RpcType, body: &impl Message) {
@@ -60,11 +67,14 @@ impl Peer {
 
     /// `None` once the server has closed the connection.
     pub async fn receive(&mut self) -> Option<Frame> {
-        match tokio::time::timeout(Duration::from_secs(60), self.0.next())
+        match tokio::time::timeout(Duration::from_secs(60), self.frames.next())
             .await
             .expect("the server is silent")
         {
-            Some(Ok(Inbound::Frame(frame, _))) => Some(frame),
+            Some(Ok(Inbound::Frame(frame, _))) => {
+                self.awaits_handle &= !is(&frame, RpcMode::Response, RpcType::QueryHandle);
+                Some(frame)
+            }
             _ => None,
         }
     }
@@ -83,10 +93,11 @@ impl Peer {
         (header.id, M::decode(body).unwrap())
     }
 
-    /// Reads and acknowledges one query's frames, up to its final state.
+    /// Reads and acknowledges one query's frames, up to its final state and its
+    /// handle. Drill's driver gets the handle of a quick query last.
     pub async fn finish_query(&mut self) -> (Vec<(proto::QueryData, Frame)>, proto::QueryResult) {
         let mut batches = Vec::new();
-        loop {
+        let end = loop {
             let frame = self.receive().await.unwrap();
             if frame.header.mode != RpcMode::Request {
                 continue;
@@ -94,10 +105,15 @@ impl Peer {
             self.send(Frame::ack(RpcMode::Response, frame.header.id))
                 .await;
             if frame.header.rpc_type == i32::from(RpcType::QueryResult) {
-                return (batches, Message::decode(frame.body).unwrap());
+                break Message::decode(frame.body).unwrap();
             }
             batches.push((Message::decode(frame.body.clone()).unwrap(), frame));
+        };
+        if self.awaits_handle {
+            self.expect::<proto::QueryId>(RpcMode::Response, RpcType::QueryHandle)
+                .await;
         }
+        (batches, end)
     }
 
     /// Fails unless the connection still answers, with nothing else queued.
@@ -105,4 +121,8 @@ impl Peer {
         self.send(Frame::ack(RpcMode::Ping, 0)).await;
         assert_eq!(self.receive().await, Some(Frame::ack(RpcMode::Pong, 0)));
     }
+}
+
+fn is(frame: &Frame, mode: RpcMode, rpc_type: RpcType) -> bool {
+    frame.header == Header::new(mode, frame.header.id, rpc_type)
 }
