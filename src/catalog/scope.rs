@@ -134,6 +134,15 @@ impl Scope {
                 let child = self.child(&node, &rest[..length].join("."), true).await?;
                 pending.extend(child.map(|child| (child, &rest[length..])));
             }
+            // Tools put the catalog's name first. A source of that name comes before it.
+            if let [first, beneath @ ..] = rest
+                && rest.len() == pieces.len()
+                && matches!(node.kind, Kind::Top)
+                && !beneath.is_empty()
+                && names::same(first, self.context.family.catalog_name())
+            {
+                pending.insert(0, (node.clone(), beneath));
+            }
             if rest.is_empty() {
                 found.push(node);
             }

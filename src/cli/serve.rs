@@ -16,7 +16,7 @@ use crate::config::{self, Config, Overrides};
 use crate::server::{Listeners, UserServer};
 use crate::state;
 use crate::telemetry::{self, LogLevel};
-use crate::work::Runtimes;
+use crate::work::{Runtimes, STACK_BYTES};
 
 #[derive(clap::Args)]
 #[command(
@@ -79,6 +79,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let sockets = sockets
         .thread_name("socket")
         .worker_threads(config.rpc.io_threads.get())
+        .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()?;
     let runtimes = Runtimes::start(config.query.threads.get())?;

@@ -126,6 +126,30 @@ pub struct QueryConfig {
     /// Zero turns it off.
     #[serde(with = "humantime_serde")]
     pub max_queue_time: Duration,
+    pub rules: Rules,
+}
+
+/// Our own rewrites for speed. Turning one off changes no answer.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    pub join_order: bool,
+    pub join_sieves: bool,
+    pub partial_grouping: bool,
+    pub eager_comparisons: bool,
+    pub shared_expressions: bool,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            join_order: true,
+            join_sieves: true,
+            partial_grouping: true,
+            eager_comparisons: true,
+            shared_expressions: true,
+        }
+    }
 }
 
 impl QueryConfig {
@@ -149,6 +173,7 @@ impl Default for QueryConfig {
             max_live_per_user: None,
             max_time: Duration::ZERO,
             max_queue_time: Duration::from_secs(600),
+            rules: Rules::default(),
         }
     }
 }

@@ -10,18 +10,20 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::scalar::ScalarValue;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::memory::QueryMemory;
 use super::rewrite::{any_expression, any_node};
-use super::scale::Scale;
-use super::{distinct, repairs, taps};
+use super::scale::{self, Scale};
+use super::{distinct, planner, repairs, slots, taps};
 
 /// A scan's metrics grow with each run, so operators are not kept for ever.
 const RUNS_PER_TEMPLATE: usize = 128;
 
 type Operators = Arc<dyn ExecutionPlan>;
+type Rewrite = fn(Operators) -> Result<Operators>;
 
 /// It can be started any number of times, also at once.
 pub struct Compiled {
@@ -65,6 +67,11 @@ impl Compiled {
         self.scale != Scale::Large
     }
 
+    /// Whether it is sure to take less time than a move to another thread.
+    pub fn is_instant(&self) -> bool {
+        self.is_small() && scale::is_instant(&self.plan).unwrap_or(false)
+    }
+
     /// The plan, if there is a way to run it in less memory.
     pub(super) fn fallback(&self) -> Result<Option<LogicalPlan>> {
         let has_alternative = any_node(&self.plan, |node| match node {
@@ -102,18 +109,30 @@ impl Compiled {
             .create_physical_plan(&self.plan, &*self.state)
             .await?;
         let mut root = repairs::drop_stale_limits(root)?;
-        if !self.is_small() {
-            root = taps::speed_up_grouping(taps::sift_join_inputs(root)?)?;
+        let rules = planner::rules(&self.state);
+        let speedups: [(bool, Rewrite); 3] = [
+            (rules.join_sieves, taps::sift_join_inputs),
+            (rules.partial_grouping, taps::speed_up_grouping),
+            (rules.eager_comparisons, taps::compare_eagerly),
+        ];
+        for (is_on, speed_up) in speedups {
+            if is_on && !self.is_small() {
+                root = speed_up(root)?;
+            }
         }
         taps::charge_held_rows(taps::compact_views(root)?)
     }
 
     pub(super) async fn start(
         &self,
+        parameters: &[ScalarValue],
         memory: &Arc<QueryMemory>,
         held: &watch::Receiver<bool>,
     ) -> Result<SendableRecordBatchStream> {
         let mut operators = self.operators().await?;
+        if !parameters.is_empty() {
+            operators = slots::fill(operators, parameters)?;
+        }
         if !self.is_small() {
             operators = taps::hold_scans(operators, held)?;
         }

@@ -16,6 +16,7 @@ mod planner;
 mod repairs;
 mod rewrite;
 mod scale;
+mod slots;
 mod state;
 mod subquery;
 mod taps;
@@ -29,6 +30,7 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::scalar::ScalarValue;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 
@@ -37,6 +39,7 @@ use self::memory::Pool;
 pub use self::memory::QueryMemory;
 use self::planner::Planner;
 pub use self::subquery::subquery_of;
+use crate::config::QueryConfig;
 use crate::error::Result;
 use crate::storage::ColumnCache;
 
@@ -46,13 +49,12 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// `threads` is the number of partitions that a large query is cut into.
-    pub fn new(threads: usize, memory_limit: usize, spill_dir: &Path) -> Result<Self> {
+    pub fn new(config: &QueryConfig, memory_limit: usize, spill_dir: &Path) -> Result<Self> {
         let cache = Arc::new(ColumnCache::new(memory_limit));
-        let state = state::new(spill_dir, Arc::clone(&cache))?;
+        let state = state::new(spill_dir, Arc::clone(&cache), config.rules)?;
         Ok(Self {
             pool: Arc::new(Pool::new(memory_limit, cache)),
-            planner: Arc::new(Planner::new(&state, threads.max(1), memory_limit)),
+            planner: Arc::new(Planner::new(&state, config.threads.get(), memory_limit)),
         })
     }
 
@@ -70,6 +72,11 @@ impl Engine {
         Ok(self.planner.compile(plan)?)
     }
 
+    /// Compiles a plan once for all values of its typed parameters, where that pays.
+    pub fn compile_open(&self, plan: LogicalPlan) -> Result<Option<Compiled>> {
+        Ok(self.planner.compile_open(plan)?)
+    }
+
     /// An empty share of the memory, for one query.
     pub fn query_memory(&self) -> Arc<QueryMemory> {
         self.pool.share()
@@ -80,10 +87,11 @@ impl Engine {
     pub async fn start(
         &self,
         compiled: &Compiled,
+        parameters: &[ScalarValue],
         memory: &Arc<QueryMemory>,
         held: watch::Receiver<bool>,
     ) -> Result<SendableRecordBatchStream> {
-        let mut batches = compiled.start(memory, &held).await?;
+        let mut batches = compiled.start(parameters, memory, &held).await?;
         let Some(plan) = compiled.fallback()? else {
             return Ok(batches);
         };
@@ -92,6 +100,7 @@ impl Engine {
             Arc::clone(&self.planner),
             Arc::clone(memory),
         );
+        let parameters = parameters.to_vec();
         let attempts = async move {
             match batches.next().await {
                 Some(Err(error)) if is_out_of_memory(&error) => drop(batches),
@@ -101,7 +110,10 @@ impl Engine {
             tracing::debug!("out of memory; running again with operators that spill");
             memory.start_over().await;
             let compiled = planner.compile_to_spill(plan)?;
-            compiled.start(&memory, &held).await.map(StreamExt::boxed)
+            compiled
+                .start(&parameters, &memory, &held)
+                .await
+                .map(StreamExt::boxed)
         };
         let batches = stream::once(attempts).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))

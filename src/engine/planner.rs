@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
-use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{AnalyzerRule, OptimizerContext, OptimizerRule};
@@ -19,7 +18,8 @@ use super::compiled::Compiled;
 use super::joins::{self, JoinRows};
 use super::rewrite::{any_expression, any_node};
 use super::scale::Scale;
-use super::{dependencies, distinct, floats, guards, multisets, repairs, subquery, typing};
+use super::{dependencies, distinct, floats, guards, multisets, repairs, slots, subquery, typing};
+use crate::config::Rules;
 
 /// Each partition sorts both sides of each join, and all share one memory.
 const SPILLING_PARTITIONS: usize = 2;
@@ -96,6 +96,18 @@ impl Planner {
         Ok(Compiled::new(plan, state, scale, is_reusable))
     }
 
+    /// Takes a plan with typed parameters. `None` if it needs their values.
+    pub(super) fn compile_open(&self, plan: LogicalPlan) -> Result<Option<Compiled>> {
+        if Scale::of(&plan)? != Scale::Small
+            || !slots::can_stay_open(&plan)?
+            || any_node(&plan, calls_stable_function)?
+        {
+            return Ok(None);
+        }
+        let opened = slots::open(optimize(plan, &self.small)?.0)?;
+        Ok(opened.map(|plan| Compiled::new(plan, &self.small, Scale::Small, true)))
+    }
+
     /// Takes a plan from [`Compiled::fallback`].
     pub(super) fn compile_to_spill(&self, plan: LogicalPlan) -> Result<Compiled> {
         let plan = repairs::anchor_join_filters(distinct::group_distinct_values(plan)?)?;
@@ -127,21 +139,24 @@ fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<(LogicalPlan, Joi
     let plan = floats::canonicalize(plan)?;
     let mut plan = state.optimizer().optimize(plan, &context, |_, _| {})?;
     let mut join_rows = JoinRows::default();
+    let rules = rules(state);
     let has_joins = any_node(&plan, |node| matches!(node, LogicalPlan::Join(_)))?;
-    if has_joins {
+    if has_joins && rules.join_order {
         (plan, join_rows) = joins::arrange(plan)?;
     }
     // Sharing an expression any earlier could lift it out of its guard.
-    let plan = CommonSubexprEliminate::new().rewrite(guards::protect(plan)?, &context)?;
+    let mut plan = Transformed::no(guards::protect(plan)?);
+    if rules.shared_expressions {
+        plan = repairs::share_expressions(plan.data, &context)?;
+    }
     if has_joins || plan.transformed {
-        return Ok((
-            OptimizeProjections::new()
-                .rewrite(dependencies::hide(plan.data)?.data, &context)?
-                .data,
-            join_rows,
-        ));
+        plan = OptimizeProjections::new().rewrite(dependencies::hide(plan.data)?.data, &context)?;
     }
     Ok((plan.data, join_rows))
+}
+
+pub(super) fn rules(state: &SessionState) -> Arc<Rules> {
+    state.config().get_extension().unwrap_or_default()
 }
 
 fn calls_stable_function(node: &LogicalPlan) -> bool {

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::utils::{find_window_exprs, split_conjunction};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use itertools::Itertools;
 
 use super::rewrite::{any_expression, any_node, bottom_up, map_expressions};
-use crate::functions::operators::cast_source;
+use crate::functions::operators::uncast;
 
 pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
@@ -87,10 +88,9 @@ impl OptimizerRule for Restrained {
 /// leave the list, and are compared one by one.
 pub(super) fn keep_in_lists_constant(plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_unknown = |item: &Expr| {
-        let uncast = std::iter::successors(Some(item), |item| cast_source(item)).last();
         item.any_column_refs()
-            || uncast
-                .and_then(Expr::as_literal)
+            || uncast(item)
+                .as_literal()
                 .is_some_and(|value| value.is_null())
     };
     let split = |expr: Expr| match expr {
@@ -115,6 +115,22 @@ pub(super) fn keep_in_lists_constant(plan: LogicalPlan) -> Result<LogicalPlan> {
         false => Ok(Transformed::no(node)),
     });
     Ok(rewritten?.data)
+}
+
+/// Computes repeated expressions once. The engine would also move a repeated
+/// window function into a projection, where it cannot run.
+pub(super) fn share_expressions(
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let unshared =
+        any_node(&plan, |node| matches!(node, LogicalPlan::Window(_)))?.then(|| plan.clone());
+    let shared = CommonSubexprEliminate::new().rewrite(plan, config)?;
+    let projects_a_window = |node: &LogicalPlan| matches!(node, LogicalPlan::Projection(own) if !find_window_exprs(&own.expr).is_empty());
+    Ok(match unshared {
+        Some(plan) if any_node(&shared.data, projects_a_window)? => Transformed::no(plan),
+        _ => shared,
+    })
 }
 
 /// A merge join ignores a filter that uses no column, so such a filter gets one.

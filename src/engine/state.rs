@@ -17,7 +17,7 @@ use datafusion::prelude::SessionConfig;
 use super::dependencies;
 use super::repairs::restrain;
 use super::taps::{ForgetProperties, fence_filter_pushdown};
-
+use crate::config::Rules;
 use crate::error::{ErrorKind, Result};
 use crate::functions;
 use crate::storage::ColumnCache;
@@ -36,7 +36,7 @@ const SPILL_MERGE_FAN_IN: usize = 8;
 
 /// A state with no file formats, table functions or local object store: SQL
 /// reaches only the tables that the catalog hands it.
-pub(super) fn new(spill_dir: &Path, cache: Arc<ColumnCache>) -> Result<SessionState> {
+pub(super) fn new(spill_dir: &Path, cache: Arc<ColumnCache>, rules: Rules) -> Result<SessionState> {
     std::fs::create_dir_all(spill_dir).map_err(|error| {
         let folder = spill_dir.display();
         ErrorKind::System.error(format!("Cannot create the spill folder {folder}: {error}"))
@@ -50,7 +50,11 @@ pub(super) fn new(spill_dir: &Path, cache: Arc<ColumnCache>) -> Result<SessionSt
     runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
 
     let mut state = SessionStateBuilder::new()
-        .with_config(config().with_extension(cache))
+        .with_config(
+            config()
+                .with_extension(cache)
+                .with_extension(Arc::new(rules)),
+        )
         .with_runtime_env(runtime)
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())

@@ -49,10 +49,6 @@ impl Encoder for Discard {
         types::client_schema(schema, true)
     }
 
-    fn max_batch_rows(&self) -> usize {
-        usize::MAX
-    }
-
     async fn encode(&self, _: RecordBatch, _: Option<u64>) -> Result<()> {
         Ok(())
     }

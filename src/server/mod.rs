@@ -89,7 +89,7 @@ impl UserServer {
         let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
         let memory = memory::Limits::of(&config).ok_or(StartError::UnknownMemory)?;
         let engine = Arc::new(Engine::new(
-            config.query.threads.get(),
+            &config.query,
             memory.queries,
             &config.state_dir.join("spill"),
         )?);

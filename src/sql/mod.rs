@@ -18,11 +18,11 @@ mod text;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
 use self::ast::{Name, Statement as Written};
 use self::bind::Binder;
+pub use self::bind::Values;
 pub use self::lexer::split_script;
 pub use self::limits::MAX_STATEMENT_BYTES;
 use self::load::{Loader, Source};
@@ -52,15 +52,15 @@ impl Planner {
         Self { catalog, engine }
     }
 
-    /// Plans one statement, with one value bound to each `?`. A query that may be
-    /// run again, with the same context and values, comes with what it read.
+    /// Plans one statement. A query that may be run again, with the same context
+    /// and such `values`, comes with what it read.
     pub async fn plan(
         &self,
         context: &Context,
         sql: &str,
-        parameters: &[ScalarValue],
+        values: Values<'_>,
     ) -> Result<(Statement, Option<Reads>)> {
-        let planned = self.plan_with(context, sql, Some(parameters)).await?;
+        let planned = self.plan_with(context, sql, values).await?;
         Ok((planned.statement, planned.reads))
     }
 
@@ -70,7 +70,7 @@ impl Planner {
         context: &Context,
         sql: &str,
     ) -> Result<(Statement, Vec<DataType>)> {
-        let planned = self.plan_with(context, sql, None).await?;
+        let planned = self.plan_with(context, sql, Values::Unknown).await?;
         Ok((planned.statement, planned.parameter_types))
     }
 
@@ -79,15 +79,12 @@ impl Planner {
         reads.are_current(&self.catalog, context).await
     }
 
-    async fn plan_with(
-        &self,
-        context: &Context,
-        sql: &str,
-        values: Option<&[ScalarValue]>,
-    ) -> Result<Planned> {
+    async fn plan_with(&self, context: &Context, sql: &str, values: Values<'_>) -> Result<Planned> {
         let text = Text { sql, view: None };
         let (statement, references) = parser::statement(text, context.quoting)?;
-        if let Some(values) = values.filter(|values| values.len() != references.parameters) {
+        if let Values::Given(values) | Values::Like(values) = values
+            && values.len() != references.parameters
+        {
             let (wanted, given) = (references.parameters, values.len());
             let message = format!(
                 "The statement needs a value for each ?: it has {wanted} and was given {given}"
@@ -181,7 +178,9 @@ impl Planner {
                 .into()
             }
         };
-        let is_reusable = matches!(statement, Written::Query(_)) && loader.reads.can_be_rechecked();
+        let is_reusable = matches!(statement, Written::Query(_))
+            && loader.reads.can_be_rechecked()
+            && !binder.has_read_values;
         Ok(Planned {
             statement: planned,
             parameter_types: binder.parameter_types(),

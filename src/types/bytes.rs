@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BinaryArray, BinaryViewArray, StringArray, StringViewArray};
 use arrow::array::{ByteView, GenericByteViewArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
-use arrow::datatypes::ByteViewType;
+use arrow::datatypes::{ByteViewType, ToByteSlice};
 
 use super::Unfit;
 
@@ -32,6 +32,9 @@ pub(super) fn from_binary_views(views: &BinaryViewArray) -> Result<ArrayRef, Unf
 fn concatenate<T: ByteViewType + ?Sized>(
     array: &GenericByteViewArray<T>,
 ) -> Option<(OffsetBuffer<i32>, Buffer)> {
+    if array.null_count() == 0 && array.lengths().fold(0, u32::max) as usize <= MAX_INLINE {
+        return concatenate_short(array.views());
+    }
     let total = array.total_bytes_len();
     i32::try_from(total).ok()?;
     // A short value is written as a whole view, whose tail the next overwrites.
@@ -51,6 +54,29 @@ fn concatenate<T: ByteViewType + ?Sized>(
             }
             end += length;
         }
+        *offset = end as i32;
+    }
+    data.truncate(total);
+    Some((OffsetBuffer::new(offsets.into()), Buffer::from_vec(data)))
+}
+
+/// The same for values that are all in their views, in a loop without branches.
+fn concatenate_short(views: &[u128]) -> Option<(OffsetBuffer<i32>, Buffer)> {
+    let total: usize = views.iter().map(|&view| view as u32 as usize).sum();
+    i32::try_from(total).ok()?;
+    let mut data = vec![0; total + VIEW_SIZE];
+    let mut offsets = vec![0; views.len() + 1];
+    let mut end = 0;
+    for (view, offset) in views
+        .to_byte_slice()
+        .as_chunks::<VIEW_SIZE>()
+        .0
+        .iter()
+        .zip(&mut offsets[1..])
+    {
+        let (length, value) = view.split_at(VIEW_SIZE - MAX_INLINE);
+        data[end..end + MAX_INLINE].copy_from_slice(value);
+        end += usize::from(length[0]);
         *offset = end as i32;
     }
     data.truncate(total);

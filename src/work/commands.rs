@@ -60,6 +60,7 @@ pub(super) struct Executor<'a> {
     pub session: &'a Session,
     pub context: &'a Context,
     pub job: &'a Arc<Job>,
+    pub counts_updates: bool,
 }
 
 impl Executor<'_> {
@@ -72,7 +73,7 @@ impl Executor<'_> {
         }
         let text = |text: String| Arc::new(StringArray::from(vec![text])) as ArrayRef;
         let count = |rows: u64| Arc::new(Int64Array::from(vec![rows.cast_signed()])) as ArrayRef;
-        let if_asked = |rows| self.context.options.update_counts().then_some(rows);
+        let if_asked = |rows| self.counts_updates.then_some(rows);
         let (columns, update_count) = match self.answer(command).await? {
             Answer::Done(summary) => (
                 vec![Arc::new(BooleanArray::from(vec![true])) as _, text(summary)],
@@ -202,7 +203,7 @@ impl Executor<'_> {
     /// The write is made visible once its rows end, so their end is the commit.
     async fn rows_to_write(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
         let engine = &self.worker.engine;
-        let rows = self.job.start(engine, &engine.compile(plan)?).await?;
+        let rows = self.job.start(engine, &engine.compile(plan)?, &[]).await?;
         let (schema, job) = (rows.schema(), Arc::clone(self.job));
         let commit =
             stream::poll_fn(move |_| Poll::Ready(job.commit().err().map(|stop| Err(stop.into()))));

@@ -12,7 +12,7 @@ use super::batcher::Batcher;
 use super::commands::{self, Executor};
 use super::job::{Job, Outcome, Phase};
 use super::manager::Live;
-use super::plans::{Load, Plan, Query};
+use super::plans::{Load, Plan, Query, Recalled};
 use super::pool::contain_panic;
 use super::results::{Encoder, Event, Outlet};
 use super::turn::Turn;
@@ -52,18 +52,18 @@ impl<E: Encoder> Foreman<E> {
         }
     }
 
-    pub fn run(self, live: Live) -> impl Future<Output = ()> {
+    pub fn run(self, live: Live, recalled: Option<Recalled>) -> impl Future<Output = ()> {
         let span = tracing::info_span!("query", id = %live.job().id);
-        self.see_through(live).instrument(span)
+        self.see_through(live, recalled).instrument(span)
     }
 
-    async fn see_through(self, live: Live) {
+    async fn see_through(self, live: Live, recalled: Option<Recalled>) {
         let (job, outlet) = (Arc::clone(live.job()), self.outlet.clone());
         let (last, outcome) = tokio::select! {
             biased;
             outcome = job.stopped() => (None, outcome),
             // Safe to drop: a job that has committed cannot be stopped.
-            result = contain_panic(self.attempt(Arc::clone(&job))) => match result {
+            result = contain_panic(self.attempt(Arc::clone(&job), recalled)) => match result {
                 Ok(last) => (last, Outcome::Completed),
                 Err(error) => (None, Outcome::Failed(error)),
             },
@@ -77,12 +77,13 @@ impl<E: Encoder> Foreman<E> {
         record(&job);
     }
 
-    async fn attempt(self, job: Arc<Job>) -> Result<Last<E>> {
+    async fn attempt(self, job: Arc<Job>, recalled: Option<Recalled>) -> Result<Last<E>> {
         let worker = Arc::clone(&self.worker);
         let plan = {
             let _permit = worker.pool.planning.enter(&job.rank).await;
             job.enter(Phase::Planning);
-            worker.plans.plan(&self.request).await?
+            let recalled = recalled.unwrap_or_else(|| worker.plans.recall(&self.request));
+            worker.plans.plan(&self.request, recalled).await?
         };
         let load = match &plan {
             Plan::Query(query) => query.load,
@@ -105,9 +106,15 @@ impl<E: Encoder> Foreman<E> {
 
     async fn query(&self, job: &Job, mut turn: Turn, query: &Query) -> Result<Last<E>> {
         let schema = self.encoder.client_schema(&query.schema)?;
-        let batcher = Batcher::new(schema, self.encoder.max_batch_rows());
+        let wanted = self.encoder.announce(&schema);
+        if query.load == Load::Heavy {
+            job.enter(Phase::Queued);
+            wanted.await;
+        }
+        let batcher = Batcher::new(Arc::clone(&schema), self.encoder.batching());
+        let (engine, parameters) = (&self.worker.engine, &self.request.parameters);
         let rows = turn
-            .run(job.start(&self.worker.engine, &query.compiled))
+            .run(job.start(engine, &query.compiled, parameters))
             .await?;
         self.stream(job, turn, rows, batcher).await
     }
@@ -176,6 +183,7 @@ impl<E: Encoder> Foreman<E> {
             session: &self.session,
             context: &self.request.context,
             job,
+            counts_updates: self.request.counts_updates,
         };
         let reply = if can_pause {
             turn.run(executor.execute(command)).await?

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::Request;
 use super::lane::Rank;
+use super::{Parameter, Request};
 use crate::engine::{Compiled, Engine, QueryMemory};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -154,9 +154,12 @@ impl Job {
         &self,
         engine: &Engine,
         query: &Compiled,
+        parameters: &[Parameter],
     ) -> Result<SendableRecordBatchStream> {
         let memory = self.memory.get_or_init(|| engine.query_memory());
-        engine.start(query, memory, self.paused.subscribe()).await
+        engine
+            .start(query, parameters, memory, self.paused.subscribe())
+            .await
     }
 
     /// The bytes that its operators have reserved.

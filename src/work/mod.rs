@@ -20,15 +20,17 @@ mod turn;
 use std::sync::Arc;
 
 use datafusion::scalar::ScalarValue;
+use futures::FutureExt;
 use uuid::Uuid;
 
+pub use self::batcher::Batching;
 use self::foreman::Foreman;
 pub use self::job::Outcome;
 pub use self::lane::Priority;
 pub use self::manager::ForemenWorkManager;
 pub use self::patrol::Patrol;
-use self::plans::Plans;
-pub use self::pool::{CommandPool, Runtimes};
+use self::plans::{Plans, Recalled};
+pub use self::pool::{CommandPool, Runtimes, STACK_BYTES};
 pub use self::prepared::Prepared;
 pub use self::results::{Encoder, Event, Results};
 use crate::catalog::Catalog;
@@ -39,18 +41,25 @@ use crate::sql::{JobAction, Planner};
 
 pub type Parameter = ScalarValue;
 
+/// A longer request is not even looked up on its caller's thread.
+const SHORT_REQUEST_BYTES: usize = 4 << 10;
+
 pub struct Request {
     id: Uuid,
     sql: String,
     parameters: Vec<Parameter>,
     context: Arc<Context>,
     pub priority: Priority,
+    /// Whether each command's reply is to say how many rows it changed.
+    pub counts_updates: bool,
 }
 
 impl Request {
     pub fn sql(context: Arc<Context>, sql: String) -> Self {
         Self {
-            id: Uuid::new_v4(),
+            // `new_v4` would make a system call.
+            id: uuid::Builder::from_random_bytes(rand::random()).into_uuid(),
+            counts_updates: context.options.update_counts(),
             sql,
             parameters: Vec::new(),
             context,
@@ -60,6 +69,11 @@ impl Request {
 
     pub fn id(&self) -> Uuid {
         self.id
+    }
+
+    fn is_short(&self) -> bool {
+        let values: usize = self.parameters.iter().map(Parameter::size).sum();
+        self.sql.len() + values <= SHORT_REQUEST_BYTES
     }
 }
 
@@ -103,8 +117,14 @@ impl UserWorker {
         match self.foremen.admit(&request) {
             Ok(live) => {
                 let (outlet, results) = results::channel(Arc::clone(live.job()));
+                let recalled = request.is_short().then(|| self.plans.recall(&request));
+                let is_instant = recalled.as_ref().is_some_and(Recalled::is_instant);
                 let foreman = Foreman::new(Arc::clone(self), session, request, outlet, encoder);
-                self.pool.start(foreman.run(live));
+                let mut foreman = Box::pin(foreman.run(live, recalled));
+                // Waking two threads would take longer. Anything that waits moves to the pool.
+                if !is_instant || foreman.as_mut().now_or_never().is_none() {
+                    self.pool.start(foreman);
+                }
                 results
             }
             Err(refusal) => Results::refused(refusal),

@@ -19,7 +19,7 @@ use crate::config::QueryConfig;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Plans and expressions are walked by recursion. Untouched stack costs nothing.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 /// Keeps a few slow plans from holding up metadata calls on a small machine.
 const MIN_COMMAND_THREADS: usize = 4;

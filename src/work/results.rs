@@ -7,6 +7,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
+use super::batcher::Batching;
 use super::job::{Job, Outcome};
 use super::manager::shutting_down;
 use crate::error::{Error, ErrorKind, Result};
@@ -19,7 +20,15 @@ pub trait Encoder: Send + Sync + 'static {
     /// The schema in which this client gets a result of the engine's `schema`.
     fn client_schema(&self, schema: &Schema) -> Result<SchemaRef>;
 
-    fn max_batch_rows(&self) -> usize;
+    /// Called with that schema once a query is planned. A heavy query starts only
+    /// when the future says that its rows are wanted.
+    fn announce(&self, _schema: &SchemaRef) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    fn batching(&self) -> Batching {
+        Batching::default()
+    }
 
     /// Waits while the client has too much unread, which is the back-pressure.
     /// A command's one batch may come with the number of rows that it changed.

@@ -10,6 +10,7 @@ mod forget;
 mod hold;
 mod keys;
 mod partial;
+mod predicates;
 mod sieve;
 
 use std::fmt;
@@ -31,6 +32,7 @@ pub(super) use self::fence::fence_filter_pushdown;
 pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::partial::speed_up_grouping;
+pub(super) use self::predicates::{compare_eagerly, map_predicates};
 pub(super) use self::sieve::sift_join_inputs;
 
 type Plan = Arc<dyn ExecutionPlan>;

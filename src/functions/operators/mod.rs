@@ -22,7 +22,7 @@ use datafusion::execution::FunctionRegistry;
 
 pub use self::aggregate::float_extreme;
 pub use self::arithmetic::{Operation, can_divide_by_zero};
-pub use self::cast::{cast, cast_array, cast_source, describe, parse_timestamp, to_text};
+pub use self::cast::{cast, cast_array, cast_source, describe, parse_timestamp, to_text, uncast};
 pub use self::decimal::Decimal;
 pub use self::kind::{Kind, comparison_type, sql_name, union_type, working_type};
 pub use self::run::merge_run;

@@ -10,18 +10,20 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-use super::Binder;
 use super::scope::Env;
+use super::{Binder, Values};
 use crate::error::Result;
 use crate::functions::operators::{Kind, cast, comparison_type, sql_name, union_type};
 use crate::sql::ast::{self, ExprKind};
 
 impl Binder<'_> {
     pub(super) fn parameter(&self, index: usize) -> Expr {
-        match self.values {
-            Some(values) => Expr::Literal(values[index].clone(), None),
-            None => Expr::Placeholder(Placeholder::new_with_field(index.to_string(), None)),
-        }
+        let field = match self.values {
+            Values::Given(values) => return Expr::Literal(values[index].clone(), None),
+            Values::Like(values) => Some(Field::new("", values[index].data_type(), true).into()),
+            Values::Unknown => None,
+        };
+        Expr::Placeholder(Placeholder::new_with_field(index.to_string(), field))
     }
 
     /// A literal or a `?` whose value planning itself needs, else NULL. While a
@@ -29,8 +31,12 @@ impl Binder<'_> {
     pub(super) fn constant(&mut self, written: &ast::Expr) -> ScalarValue {
         match (&written.kind, self.values) {
             (ExprKind::Literal(value) | ExprKind::Interval(value, _), _) => value.clone(),
-            (ExprKind::Parameter(index), Some(values)) => values[*index].clone(),
-            (ExprKind::Parameter(index), None) => {
+            (ExprKind::Parameter(index), Values::Given(values)) => values[*index].clone(),
+            (ExprKind::Parameter(index), Values::Like(values)) => {
+                self.has_read_values = true;
+                values[*index].clone()
+            }
+            (ExprKind::Parameter(index), Values::Unknown) => {
                 self.parameter_types[*index] = DataType::Int64;
                 ScalarValue::from(1)
             }

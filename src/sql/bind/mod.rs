@@ -42,13 +42,24 @@ use crate::engine::{Engine, subquery_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::session::Context;
 
+/// What planning knows of a statement's parameters.
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    /// The statement is only being prepared.
+    Unknown,
+    /// The plan is to serve all values of the same types as these.
+    Like(&'a [ScalarValue]),
+    Given(&'a [ScalarValue]),
+}
+
 pub(super) struct Binder<'a> {
     engine: &'a Engine,
     context: &'a Context,
     /// The statement, or the view that is being written out.
     source: Source<'a>,
-    /// `None` while a statement is only being prepared.
-    values: Option<&'a [ScalarValue]>,
+    values: Values<'a>,
+    /// Whether a plan that was to serve all values holds one.
+    pub has_read_values: bool,
     parameter_types: Vec<DataType>,
     /// The queries around this one, innermost last.
     outer: Vec<Arc<Scope>>,
@@ -67,13 +78,14 @@ impl<'a> Binder<'a> {
         engine: &'a Engine,
         context: &'a Context,
         source: Source<'a>,
-        values: Option<&'a [ScalarValue]>,
+        values: Values<'a>,
     ) -> Self {
         Self {
             engine,
             context,
             source,
             values,
+            has_read_values: false,
             parameter_types: vec![DataType::Utf8; source.references.parameters],
             outer: Vec::new(),
             with_levels: HashMap::new(),
@@ -97,7 +109,7 @@ impl<'a> Binder<'a> {
     }
 
     fn finish(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if self.values.is_none() {
+        if matches!(self.values, Values::Unknown) {
             self.collect_parameter_types(&plan)?;
         }
         self.engine.resolve_types(plan)

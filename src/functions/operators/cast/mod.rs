@@ -52,6 +52,11 @@ pub fn to_text(value: Expr) -> Expr {
     cast(value, DataType::Utf8)
 }
 
+/// What is left of `expr` without the casts around it.
+pub fn uncast(expr: &Expr) -> &Expr {
+    cast_source(expr).map_or(expr, uncast)
+}
+
 /// The value that `expr` casts, if it is a cast of either kind.
 pub fn cast_source(expr: &Expr) -> Option<&Expr> {
     match expr {
