@@ -32,15 +32,17 @@ pub enum TlsError {
     Unusable(#[from] rustls::Error),
 }
 
-pub fn acceptor(files: &TlsConfig) -> Result<TlsAcceptor, TlsError> {
+/// `protocols` are those to agree on by ALPN.
+pub fn acceptor(files: &TlsConfig, protocols: &[&[u8]]) -> Result<TlsAcceptor, TlsError> {
     let certificates = Reloading {
         loaded: Mutex::new((versions(files), load(files)?)),
         files: files.clone(),
     };
-    let config = ServerConfig::builder_with_provider(provider())
+    let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(certificates));
+    config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
     Ok(Arc::new(config).into())
 }
 

@@ -25,12 +25,20 @@ const CONCURRENT_HASHES: usize = 2;
 const REST_AFTER_FAILURE: u32 = 3;
 
 /// A login that passed. It lasts as long as the password that was given.
+#[derive(Clone)]
 pub struct Pass {
     pub user: User,
     revoked: CancellationToken,
 }
 
 impl Pass {
+    /// Why the queries of a revoked pass fail.
+    pub const REVOKED: &str = "The account was removed, or has a new password";
+
+    pub fn is_revoked(&self) -> bool {
+        self.revoked.is_cancelled()
+    }
+
     pub async fn revoked(&self) {
         self.revoked.cancelled().await;
     }

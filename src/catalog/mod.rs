@@ -74,8 +74,20 @@ pub struct TableEntry {
     /// The path of its folder or space, joined with dots.
     pub schema: String,
     pub name: String,
-    /// `TABLE`, `VIEW` or `SYSTEM_TABLE`.
+    /// One of [`Self::TYPES`].
     pub table_type: &'static str,
+}
+
+impl TableEntry {
+    pub const TYPES: [&str; 3] = ["SYSTEM_TABLE", "TABLE", "VIEW"];
+
+    /// No `types` stand for all. JDBC's own spelling has a space for the underscore.
+    pub fn is_among(&self, types: &[String]) -> bool {
+        types.is_empty()
+            || types
+                .iter()
+                .any(|wanted| wanted.replace(' ', "_") == self.table_type)
+    }
 }
 
 pub struct Written {

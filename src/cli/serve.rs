@@ -33,6 +33,12 @@ pub struct Args {
     /// The user port; 0 picks a free one [default: 31010]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
+    /// The Arrow Flight SQL port; 0 picks a free one [default: 32010]
+    #[arg(long, value_name = "N")]
+    flight_port: Option<u16>,
+    /// Do not open the Arrow Flight SQL port
+    #[arg(long, conflicts_with = "flight_port")]
+    no_flight: bool,
     /// Take the first free port from each port + 333 on
     #[arg(long)]
     port_hunting: bool,
@@ -55,6 +61,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
         config: file,
         bind,
         port,
+        flight_port,
+        no_flight,
         port_hunting,
         metrics_port,
         state_dir,
@@ -65,6 +73,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
         file,
         bind,
         port,
+        flight_port,
+        no_flight,
         port_hunting,
         metrics_port,
         state_dir,

@@ -24,6 +24,8 @@ pub struct Overrides {
     pub file: Option<PathBuf>,
     pub bind: Option<IpAddr>,
     pub port: Option<u16>,
+    pub flight_port: Option<u16>,
+    pub no_flight: bool,
     pub port_hunting: bool,
     pub metrics_port: Option<u16>,
     pub state_dir: Option<PathBuf>,
@@ -80,6 +82,8 @@ impl Config {
 
         config.bind = flags.bind.unwrap_or(config.bind);
         config.port = flags.port.unwrap_or(config.port);
+        config.flight_port = flags.flight_port.or(config.flight_port);
+        config.flight.enabled &= !flags.no_flight;
         config.port_hunting |= flags.port_hunting;
         config.metrics_port = flags.metrics_port.unwrap_or(config.metrics_port);
         config.state_dir = flags.state_dir.unwrap_or(config.state_dir);

@@ -19,12 +19,15 @@ pub use self::layers::{ConfigError, Overrides, parse_source};
 pub use self::source::*;
 
 pub const DEFAULT_PORT: u16 = 31010;
+pub const DEFAULT_FLIGHT_PORT: u16 = 32010;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub bind: IpAddr,
     pub port: u16,
+    /// When absent: 32010 if that is free and `port` is not 0, and else any.
+    pub flight_port: Option<u16>,
     pub port_hunting: bool,
     pub metrics_port: u16,
     pub allow_plaintext: bool,
@@ -37,6 +40,7 @@ pub struct Config {
     /// Nine tenths of the machine's or the container's memory when absent.
     pub memory_ceiling: Option<ByteSize>,
     pub rpc: RpcConfig,
+    pub flight: FlightConfig,
     pub query: QueryConfig,
     pub tls: Option<TlsConfig>,
     pub log: LogConfig,
@@ -48,6 +52,7 @@ impl Default for Config {
         Self {
             bind: Ipv4Addr::LOCALHOST.into(),
             port: DEFAULT_PORT,
+            flight_port: None,
             port_hunting: false,
             metrics_port: 9464,
             allow_plaintext: false,
@@ -58,6 +63,7 @@ impl Default for Config {
             shutdown_grace: Duration::from_secs(20),
             memory_ceiling: None,
             rpc: RpcConfig::default(),
+            flight: FlightConfig::default(),
             query: QueryConfig::default(),
             tls: None,
             log: LogConfig::default(),
@@ -106,6 +112,27 @@ impl Default for RpcConfig {
             idle_timeout: Duration::from_secs(300),
             memory_reservation: ByteSize::mib(64),
             memory_maximum: ByteSize::gib(1),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FlightConfig {
+    pub enabled: bool,
+    /// From a token's last use.
+    #[serde(with = "humantime_serde")]
+    pub token_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub ticket_timeout: Duration,
+}
+
+impl Default for FlightConfig {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            token_timeout: Duration::from_secs(24 * 3600),
+            ticket_timeout: Duration::from_secs(120),
         }
     }
 }

@@ -3,7 +3,6 @@
 //! The batch format, the dialect and the driver's quirks are three separate
 //! signals: Dremio's old ODBC driver pairs Drill's format with Dremio's SQL.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
@@ -15,9 +14,10 @@ use super::proto::{
     BitToUserHandshake, HandshakeStatus, RecordBatchFormat, RecordBatchType, RpcEndpointInfos,
     RpcType, UserToBitHandshake,
 };
-use crate::auth::{Authenticator, Pass};
+use crate::auth::Pass;
 use crate::config::Identity;
-use crate::names::{self, Quoting};
+use crate::door::{self, Arrival, Refusal, Shared};
+use crate::names::Quoting;
 use crate::session::{Context, Family};
 
 const SUPPORTED_METHODS: [RpcType; 10] = [
@@ -74,52 +74,20 @@ pub(super) struct Welcome {
     pub pass: Pass,
 }
 
-#[derive(Debug)]
-pub(super) struct Refusal {
-    pub status: HandshakeStatus,
-    /// Quotes nothing of the client's: it is logged, and has to stay short.
-    pub reason: &'static str,
-}
-
-impl Refusal {
-    pub fn because(reason: &'static str) -> Self {
-        Self {
-            status: HandshakeStatus::UnknownFailure,
-            reason,
-        }
-    }
-}
-
 pub(super) async fn check(
     hello: &UserToBitHandshake,
-    address: IpAddr,
-    authenticator: &Authenticator,
+    arrival: &Arrival,
+    shared: &Shared,
 ) -> Result<Welcome, Refusal> {
     if hello.rpc_version() != RPC_VERSION {
-        let reason = "This server speaks version 5 of the protocol, and the client does not";
-        return Err(Refusal {
-            status: HandshakeStatus::RpcVersionMismatch,
-            reason,
-        });
-    }
-    let password = property(hello, "password").unwrap_or_default();
-    let denied = |reason| Refusal {
-        status: HandshakeStatus::AuthFailed,
-        reason,
-    };
-    let pass = authenticator
-        .log_in(address, user_name(hello), password)
-        .await
-        .map_err(|error| {
-            tracing::error!("cannot check a login: {error}");
-            Refusal::because("The server cannot read its accounts; its log has the cause")
-        })?;
-    let pass = pass.ok_or(denied("The user name or password is wrong"))?;
-    if property(hello, "impersonation_target").is_some() {
-        return Err(denied(
-            "impersonation_target is not supported; log in as that user instead",
+        return Err(Refusal::Version(
+            "This server speaks version 5 of the protocol, and the client does not",
         ));
     }
+    let password = property(hello, "password").unwrap_or_default();
+    let pass = shared
+        .log_in(arrival, user_name(hello), password, arrival.handshake_by)
+        .await?;
     let (peer, context) = settings(hello, Context::new(pass.user.clone()))?;
     Ok(Welcome {
         peer: Arc::new(peer),
@@ -147,11 +115,7 @@ fn settings(hello: &UserToBitHandshake, mut context: Context) -> Result<(Peer, C
     if !client.name().to_lowercase().contains("dremio") {
         (context.family, context.quoting) = (Family::Drill, Quoting::BackTick);
     }
-    if let Some(quoting) = property(hello, "quoting").or(property(hello, "quoting_identifiers")) {
-        let unknown = Refusal::because("quoting must be DOUBLE_QUOTE, BACK_TICK or BRACKET");
-        context.quoting = Quoting::parse(quoting).ok_or(unknown)?;
-    }
-    context.default_schema = names::split_path(property(hello, "schema").unwrap_or_default());
+    door::apply_properties(&mut context, |key| property(hello, key))?;
     context.complex_types = hello.support_complex_types();
     let parameter_zone = property(hello, "parameter_time_zone")
         .map(str::parse)
@@ -165,7 +129,7 @@ fn settings(hello: &UserToBitHandshake, mut context: Context) -> Result<(Peer, C
         complex_types: context.complex_types,
         pings: hello.support_timeout(),
         parameter_zone: parameter_zone.map_err(|_| {
-            Refusal::because("parameter_time_zone must be a zone such as Asia/Tokyo, UTC or +09:00")
+            Refusal::Other("parameter_time_zone must be a zone such as Asia/Tokyo, UTC or +09:00")
         })?,
     };
     Ok((peer, context))
@@ -188,7 +152,7 @@ fn choose_format(hello: &UserToBitHandshake, client: &RpcEndpointInfos) -> Resul
         Some(RecordBatchFormat::Dremio09) | None => Ok(Format::Dremio09),
         Some(RecordBatchFormat::Drill10) => Ok(drill),
         Some(RecordBatchFormat::Unknown) => {
-            Err(Refusal::because("The client offers no known batch format"))
+            Err(Refusal::Other("The client offers no known batch format"))
         }
     }
 }
@@ -216,9 +180,13 @@ pub(super) fn reply(identity: &Identity, verdict: Result<Format, &Refusal>) -> B
             reply.set_record_batch_format(format.into());
         }
         Err(refusal) => {
-            reply.set_status(refusal.status);
+            reply.set_status(match refusal {
+                Refusal::Denied(_) => HandshakeStatus::AuthFailed,
+                Refusal::Version(_) => HandshakeStatus::RpcVersionMismatch,
+                Refusal::Other(_) => HandshakeStatus::UnknownFailure,
+            });
             reply.error_id = Some(Uuid::new_v4().to_string());
-            reply.error_message = Some(refusal.reason.to_owned());
+            reply.error_message = Some(refusal.reason().to_owned());
         }
     }
     reply
@@ -290,7 +258,7 @@ mod tests {
     fn the_longest_reply_fits_the_buffer_of_the_native_client() {
         let identity =
             Identity::try_from(format!("{} {2}.{2}.{1}", "x".repeat(128), 1, u32::MAX)).unwrap();
-        let refusal = Refusal::because(&*"x".repeat(200).leak());
+        let refusal = Refusal::Other(&*"x".repeat(200).leak());
         assert!(reply(&identity, Err(&refusal)).encoded_len() < 1000);
     }
 }

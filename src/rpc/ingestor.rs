@@ -22,6 +22,7 @@ use super::handshake::{Driver, Peer};
 use super::outbox::{Outbox, Parcel, Ticket};
 use super::parameters;
 use super::proto::{self, QueryType, RpcMode, RpcType, WorkloadClass};
+use crate::door::{self, MAX_QUERIES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::session::{Context, Session};
 use crate::sql::JobAction;
@@ -30,9 +31,6 @@ use crate::work::{Priority, Request, Results, UserWorker};
 /// Metadata calls of one connection that are worked on at once. It bounds the
 /// replies that a client which never reads can have the server hold.
 const CONCURRENT_CALLS: usize = 4;
-
-/// Live queries on one connection, which must not take all of its user's.
-const MAX_QUERIES: usize = 128;
 
 /// Who is making a call.
 pub(super) struct Caller {
@@ -137,11 +135,7 @@ impl WorkIngestor {
             }
         };
         let label = rpc_type.map_or("UNKNOWN", name);
-        Box::pin(pending.map(move |()| {
-            metrics::counter!("rpc_calls_total", "type" => label).increment(1);
-            metrics::histogram!("rpc_call_duration_seconds", "type" => label)
-                .record(began.elapsed());
-        }))
+        Box::pin(pending.map(move |()| door::record_call(label, began.elapsed())))
     }
 
     pub fn fail_queries(&self, error: Error) {

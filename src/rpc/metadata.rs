@@ -80,14 +80,7 @@ impl Serve for GetTablesReq {
                 pattern(&self.table_name_filter)?,
             );
             let mut tables = catalog.tables(&context, &schemas, &names).await?;
-            let types = &self.table_type_filter;
-            // JDBC's own spelling has a space where Dremio has an underscore.
-            tables.retain(|table| {
-                types.is_empty()
-                    || types
-                        .iter()
-                        .any(|wanted| wanted.replace(' ', "_") == table.table_type)
-            });
+            tables.retain(|table| table.is_among(&self.table_type_filter));
             // JDBC's order. The sort is stable, and they came by schema and name.
             tables.sort_by_key(|table| table.table_type);
             let tables = tables.into_iter().map(|table| TableMetadata {

@@ -11,12 +11,10 @@ mod metadata;
 mod outbox;
 mod parameters;
 mod prepare;
-mod roster;
 mod server_meta;
 
 pub use self::call::Call;
-pub use self::connection::{Arrival, Port};
-pub use self::roster::Roster;
+pub use self::connection::serve;
 
 /// The one version that Dremio and Drill have spoken since they parted.
 pub const RPC_VERSION: i32 = 5;

@@ -14,11 +14,10 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 
 use super::frame::Frame;
 use super::proto::RpcMode;
-use crate::error::{ErrorKind, Result};
-use crate::memory::{Budget, Share};
+use crate::door::{Hold, Window};
+use crate::error::Result;
+use crate::memory::Budget;
 
-/// One batch on the socket and the next one ready. TCP is the real window.
-const WINDOW_BYTES: u32 = 5 << 19;
 /// Requests whose replies are unwritten. Past this, the socket is not read.
 const OPEN_REQUESTS: usize = 256;
 /// Queued frames join a write until it has this size.
@@ -28,11 +27,6 @@ const WRITE_BYTES: usize = 64 << 10;
 pub(super) struct Parcel {
     frame: Frame,
     hold: Hold,
-}
-
-struct Hold {
-    _share: Share,
-    _place: Option<OwnedSemaphorePermit>,
 }
 
 /// The right to send the reply to one request.
@@ -56,8 +50,7 @@ struct Queues {
 }
 
 pub(super) struct Outbox {
-    budget: Arc<Budget>,
-    window: Arc<Semaphore>,
+    window: Window,
     tickets: Arc<Semaphore>,
     queues: Mutex<Queues>,
     filled: Notify,
@@ -67,8 +60,7 @@ pub(super) struct Outbox {
 impl Outbox {
     pub fn new(budget: Arc<Budget>) -> Self {
         Self {
-            budget,
-            window: Arc::new(Semaphore::new(WINDOW_BYTES as usize)),
+            window: Window::new(budget),
             tickets: Arc::new(Semaphore::new(OPEN_REQUESTS)),
             queues: Mutex::default(),
             filled: Notify::new(),
@@ -87,29 +79,15 @@ impl Outbox {
 
     /// For a frame that must not wait. Tickets and live queries bound their number.
     pub fn small(&self, frame: Frame, ticket: Option<Ticket>) -> Parcel {
-        let hold = Hold {
-            _share: self.budget.charge(frame.size()),
-            _place: ticket.map(|ticket| ticket.0),
-        };
+        let hold = self
+            .window
+            .bypass(frame.size(), ticket.map(|ticket| ticket.0));
         Parcel { frame, hold }
     }
 
     /// Waits for room in this connection's window, then in the port's budget.
     pub async fn large(&self, frame: Frame) -> Result<Parcel> {
-        let size = frame.size();
-        // With many stalled clients, each gets one batch at a time.
-        let claim = if self.budget.is_tight() {
-            size * 2
-        } else {
-            size
-        };
-        let room = claim.min(WINDOW_BYTES as usize) as u32;
-        let place = Arc::clone(&self.window).acquire_many_owned(room).await;
-        let place = place.map_err(|_| ErrorKind::Connection.error("The client went away"))?;
-        let hold = Hold {
-            _share: self.budget.take(size).await?,
-            _place: Some(place),
-        };
+        let hold = self.window.enter(frame.size()).await?;
         Ok(Parcel { frame, hold })
     }
 

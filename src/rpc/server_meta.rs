@@ -1,7 +1,5 @@
 //! What the server tells JDBC's capability getters. Tests run each claim.
 
-use itertools::iproduct;
-
 use super::ingestor::{Caller, Serve};
 use super::proto::{
     ConvertSupport, CorrelationNamesSupport, DateTimeLiteralsSupport, GetServerMetaReq,
@@ -9,7 +7,7 @@ use super::proto::{
     ServerMeta, SubQuerySupport, UnionSupport,
 };
 use crate::error::Result;
-use crate::{functions, sql};
+use crate::{door, functions, sql};
 
 impl Serve for GetServerMetaReq {
     async fn serve(self, caller: Caller) -> Result<Option<ServerMeta>> {
@@ -66,24 +64,11 @@ impl Serve for GetServerMetaReq {
 
 fn conversions() -> Vec<ConvertSupport> {
     use MinorType::*;
-    let numbers: &[MinorType] = &[Int, Bigint, Decimal, Float4, Float8];
-    let others: &[MinorType] = &[Bit, Date, Time, Timestamp, Varbinary, Varchar];
-    let groups: [(&[MinorType], &[MinorType]); 7] = [
-        (numbers, numbers),
-        (numbers, &[Varchar]),
-        (&[Varchar], numbers),
-        (others, &[Varchar]),
-        (&[Varchar], &[Bit, Date, Time, Timestamp, Varbinary]),
-        (&[Date, Timestamp], &[Date, Timestamp]),
-        (&[Time, Timestamp], &[Time]),
-    ];
-    let pairs = groups
-        .into_iter()
-        .flat_map(|(from, to)| iproduct!(from, to));
-    pairs
-        .map(|(&from, &to)| ConvertSupport {
-            from: from.into(),
-            to: to.into(),
-        })
-        .collect()
+    let numbers = [Int, Bigint, Decimal, Float4, Float8];
+    let pairs = door::conversions(numbers, [Bit, Date, Time, Timestamp, Varbinary, Varchar]);
+    let support = |(from, to): (MinorType, MinorType)| ConvertSupport {
+        from: from.into(),
+        to: to.into(),
+    };
+    pairs.into_iter().map(support).collect()
 }

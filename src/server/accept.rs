@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
@@ -12,14 +13,25 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::config::RpcConfig;
-use crate::rpc::{Arrival, Port};
+use crate::door::{Arrival, Shared};
+use crate::flight::Flight;
+use crate::rpc;
 use crate::tls::Transport;
 
 /// Accepting fails when descriptors run out, and would do so in a tight loop.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
+/// Numbers the connections of both doors.
+static LAST_ID: AtomicU64 = AtomicU64::new(0);
+
+pub(super) enum Door {
+    Rpc,
+    Flight(Arc<Flight>),
+}
+
 pub(super) struct Acceptor {
-    pub port: Arc<Port>,
+    pub door: Door,
+    pub shared: Arc<Shared>,
     pub tls: Option<TlsAcceptor>,
     pub connections: TaskTracker,
     pub limits: RpcConfig,
@@ -28,12 +40,13 @@ pub(super) struct Acceptor {
 impl Acceptor {
     pub async fn run(self, listener: TcpListener) {
         let this = Arc::new(self);
-        for id in 1.. {
+        loop {
             match listener.accept().await {
                 Ok((_, address)) if this.connections.len() >= this.limits.max_connections.get() => {
                     tracing::warn!(%address, "turned away: rpc.max_connections are open");
                 }
                 Ok((socket, address)) => {
+                    let id = LAST_ID.fetch_add(1, Ordering::Relaxed) + 1;
                     let span = tracing::info_span!("connection", id, %address);
                     this.connections.spawn(
                         Arc::clone(&this)
@@ -52,30 +65,34 @@ impl Acceptor {
     async fn serve(self: Arc<Self>, socket: TcpStream, id: u64, address: SocketAddr) {
         let handshake_by = Instant::now() + self.limits.handshake_timeout;
         let opening = timeout_at(handshake_by, Box::pin(self.open(socket)));
-        let transport = match self.port.closing.run_until_cancelled(opening).await {
+        let transport = match self.shared.closing.run_until_cancelled(opening).await {
             Some(Ok(Ok(transport))) => transport,
             Some(Ok(Err(error))) if error.kind() == io::ErrorKind::InvalidData => {
                 return tracing::warn!("closed: {error}");
             }
             _ => return tracing::debug!("closed before its handshake"),
         };
-        self.port
-            .serve(
-                transport,
-                Arrival {
-                    id,
-                    address,
-                    is_tls: self.tls.is_some(),
-                    handshake_by,
-                },
-            )
-            .await;
+        let arrival = Arrival {
+            id,
+            address,
+            is_tls: self.tls.is_some(),
+            handshake_by,
+        };
+        // Boxed, so that a connection has room only for its own door's state.
+        match &self.door {
+            Door::Rpc => Box::pin(rpc::serve(&self.shared, transport, arrival)).await,
+            Door::Flight(flight) => Box::pin(flight.serve(transport, arrival)).await,
+        }
     }
 
     async fn open(&self, socket: TcpStream) -> io::Result<Box<dyn Transport>> {
         socket.set_nodelay(true)?;
         let mut first = [0; 4];
         let peeked = socket.peek(&mut first).await?;
+        let wrong_protocol = match self.door {
+            Door::Rpc => not_rpc,
+            Door::Flight(_) => not_flight,
+        };
         if let Some(advice) = wrong_protocol(&first[..peeked], self.tls.is_some()) {
             return Err(io::Error::new(io::ErrorKind::InvalidData, advice));
         }
@@ -88,7 +105,7 @@ impl Acceptor {
 
 /// What to change, if a connection's first bytes are not what the port speaks.
 /// No frame starts as these do: its length is followed by the byte `0a`.
-fn wrong_protocol(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
+fn not_rpc(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
     match (first, port_has_tls) {
         ([] | [0x16, ..], true) => None,
         ([0x16, 0x03, ..], false) => Some(
@@ -96,8 +113,8 @@ fn wrong_protocol(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
              or drop ssl=true (Drill: enableTLS=true) from its URL",
         ),
         (b"PRI ", _) => Some(
-            "the client speaks gRPC, as Arrow Flight drivers do. Use a driver for this port, \
-             with a URL like jdbc:dremio:direct=HOST:PORT",
+            "the client speaks gRPC, as Arrow Flight drivers do. Give it the Flight port, 32010 by default, \
+             or use a driver for this port, with a URL like jdbc:dremio:direct=HOST:PORT",
         ),
         (b"GET " | b"POST" | b"PUT " | b"HEAD" | b"DELE" | b"OPTI", _) => Some(
             "the client speaks HTTP. There is no REST API; /metrics and the health checks are on the metrics port",
@@ -106,5 +123,22 @@ fn wrong_protocol(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
             Some("the client did not start TLS. Add ssl=true (Drill: enableTLS=true) to its URL")
         }
         (_, false) => None,
+    }
+}
+
+fn not_flight(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
+    match (first, port_has_tls) {
+        ([] | [0x16, ..], true) => None,
+        (_, false) if b"PRI ".starts_with(first) => None,
+        ([0x16, ..], false) => Some(
+            "the client started TLS on a plain port. Set tls.certificate and tls.key here, \
+             or give it useEncryption=false or a grpc:// address",
+        ),
+        (b"PRI ", true) => Some(
+            "the client did not start TLS. Give it useEncryption=true or a grpc+tls:// address",
+        ),
+        _ => Some(
+            "the client does not speak gRPC. Dremio's and Drill's own drivers need the user port, 31010 by default",
+        ),
     }
 }

@@ -1,4 +1,4 @@
-//! Binds the user port and the metrics port.
+//! Binds the ports of the two doors and of the metrics.
 
 use std::net::SocketAddr;
 use std::{fmt, io};
@@ -6,7 +6,7 @@ use std::{fmt, io};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::StartError;
-use crate::config::{Config, Role};
+use crate::config::{Config, DEFAULT_FLIGHT_PORT, Role};
 
 /// Where Dremio starts to hunt. The configured port itself is never tried.
 const HUNTING_OFFSET: u16 = 333;
@@ -15,6 +15,7 @@ const BACKLOG: u32 = 4096;
 pub struct Listeners {
     pub(super) user: Option<Listener>,
     pub(super) metrics: Listener,
+    pub(super) flight: Option<Listener>,
 }
 
 pub(super) struct Listener {
@@ -34,6 +35,9 @@ impl Listeners {
                 .then(|| hunt(config, config.port, "--port"))
                 .transpose()?,
             metrics: hunt(config, config.metrics_port, "--metrics-port")?,
+            flight: (is_coordinator && config.flight.enabled)
+                .then(|| flight(config))
+                .transpose()?,
         })
     }
 
@@ -48,7 +52,23 @@ impl fmt::Display for Listeners {
         if let Some(address) = self.user_address() {
             write!(out, "rpc={address} ")?;
         }
-        write!(out, "metrics={}", self.metrics.address)
+        write!(out, "metrics={}", self.metrics.address)?;
+        if let Some(flight) = &self.flight {
+            write!(out, " flight={}", flight.address)?;
+        }
+        Ok(())
+    }
+}
+
+/// A server that never asked for this port starts even if it is taken.
+fn flight(config: &Config) -> Result<Listener, StartError> {
+    let bind = |port| hunt(config, port, "--flight-port");
+    match (config.flight_port, config.port) {
+        (Some(port), _) | (None, port @ 0) => bind(port),
+        (None, _) => bind(DEFAULT_FLIGHT_PORT).or_else(|_| {
+            tracing::warn!("port {DEFAULT_FLIGHT_PORT} is taken, so Arrow Flight gets a free one; see --flight-port");
+            bind(0)
+        }),
     }
 }
 

@@ -16,16 +16,17 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::accept::Acceptor;
+use self::accept::{Acceptor, Door};
 pub use self::listeners::Listeners;
 use self::vitals::{MemoryTable, NodesTable, Vitals};
 use crate::auth::Authenticator;
 use crate::catalog::Catalog;
 use crate::config::{self, Config};
+use crate::door::{Roster, Shared};
 use crate::engine::Engine;
 use crate::error::Error;
+use crate::flight::Flight;
 use crate::memory::{self, Budget};
-use crate::rpc::{Port, Roster};
 use crate::telemetry::Endpoint;
 use crate::tls::{self, TlsError};
 use crate::work::{CommandPool, ForemenWorkManager, Patrol, Runtimes, UserWorker};
@@ -70,9 +71,10 @@ pub enum StartError {
 
 pub struct UserServer {
     config: Config,
-    /// Absent on a node that is no coordinator.
-    listener: Option<TcpListener>,
-    acceptor: Acceptor,
+    /// None on a node that is no coordinator.
+    doors: Vec<(Acceptor, TcpListener)>,
+    shared: Arc<Shared>,
+    connections: TaskTracker,
     catalog: Arc<Catalog>,
     foremen: Arc<ForemenWorkManager>,
     endpoint: Arc<Endpoint>,
@@ -86,7 +88,6 @@ impl UserServer {
         authenticator: Authenticator,
         runtimes: &Runtimes,
     ) -> Result<Self, StartError> {
-        let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
         let memory = memory::Limits::of(&config).ok_or(StartError::UnknownMemory)?;
         let engine = Arc::new(Engine::new(
             &config.query,
@@ -96,7 +97,7 @@ impl UserServer {
         let catalog = Arc::new(Catalog::open(&config.sources, &config.state_dir)?);
         let foremen = ForemenWorkManager::new(config.query.clone());
         let pool = CommandPool::new(runtimes, &config.query);
-        let port = Arc::new(Port {
+        let shared = Arc::new(Shared {
             worker: UserWorker::new(
                 Arc::clone(&catalog),
                 Arc::clone(&engine),
@@ -115,7 +116,7 @@ impl UserServer {
         });
         let connections = TaskTracker::new();
         let vitals = Arc::new(Vitals {
-            port: Arc::clone(&port),
+            shared: Arc::clone(&shared),
             engine,
             memory_limit: memory.queries,
             foremen: Arc::clone(&foremen),
@@ -124,7 +125,7 @@ impl UserServer {
 
         catalog.set_version(&config.identity.version_text());
         catalog.register(Arc::clone(&foremen) as _);
-        catalog.register(Arc::clone(&port.roster) as _);
+        catalog.register(Arc::clone(&shared.roster) as _);
         catalog.register(Arc::new(MemoryTable(Arc::clone(&vitals))));
         catalog.register(Arc::new(NodesTable::new(
             &config,
@@ -132,17 +133,31 @@ impl UserServer {
         )?));
         let endpoint = Endpoint::start(listeners.metrics.socket, move || vitals.set_gauges())?;
         tokio::spawn(Patrol::new(Arc::clone(&foremen), memory).run());
-        tokio::spawn(watch_accounts(Arc::clone(&port.authenticator)));
-        let acceptor = Acceptor {
-            port,
-            tls,
-            connections,
-            limits: config.rpc.clone(),
-        };
+        tokio::spawn(watch_accounts(Arc::clone(&shared.authenticator)));
+        let flight = Door::Flight(Flight::new(Arc::clone(&shared), &config));
+        let mut doors = Vec::new();
+        for (door, listener, protocols) in [
+            (Door::Rpc, listeners.user, &[][..]),
+            (flight, listeners.flight, &[&b"h2"[..]]),
+        ] {
+            let tls = config
+                .tls
+                .as_ref()
+                .map(|files| tls::acceptor(files, protocols));
+            let acceptor = Acceptor {
+                door,
+                shared: Arc::clone(&shared),
+                tls: tls.transpose()?,
+                connections: connections.clone(),
+                limits: config.rpc.clone(),
+            };
+            doors.extend(listener.map(|listener| (acceptor, listener.socket)));
+        }
         Ok(Self {
             config,
-            listener: listeners.user.map(|user| user.socket),
-            acceptor,
+            doors,
+            shared,
+            connections,
             catalog,
             foremen,
             endpoint,
@@ -150,11 +165,11 @@ impl UserServer {
     }
 
     pub async fn run_init_script(&self) -> Result<(), StartError> {
-        let Port {
+        let Shared {
             worker,
             authenticator,
             ..
-        } = &*self.acceptor.port;
+        } = &*self.shared;
         match &self.config.init {
             Some(script) => init::run(script, worker, authenticator.admin()).await,
             None => Ok(()),
@@ -166,33 +181,24 @@ impl UserServer {
     }
 
     pub fn start(self) -> Running {
-        let Self {
-            config,
-            listener,
-            acceptor,
-            foremen,
-            endpoint,
-            ..
-        } = self;
-        let (port, connections) = (Arc::clone(&acceptor.port), acceptor.connections.clone());
-
-        let accepting =
-            listener.map(|listener| AbortOnDropHandle::new(tokio::spawn(acceptor.run(listener))));
-        endpoint.set_ready(true);
+        let accepting = self.doors.into_iter().map(|(acceptor, listener)| {
+            AbortOnDropHandle::new(tokio::spawn(acceptor.run(listener)))
+        });
+        self.endpoint.set_ready(true);
         Running {
-            accepting,
-            port,
-            connections,
-            foremen,
-            endpoint,
-            grace: config.shutdown_grace,
+            accepting: accepting.collect(),
+            shared: self.shared,
+            connections: self.connections,
+            foremen: self.foremen,
+            endpoint: self.endpoint,
+            grace: self.config.shutdown_grace,
         }
     }
 }
 
 pub struct Running {
-    accepting: Option<AbortOnDropHandle<()>>,
-    port: Arc<Port>,
+    accepting: Vec<AbortOnDropHandle<()>>,
+    shared: Arc<Shared>,
     connections: TaskTracker,
     foremen: Arc<ForemenWorkManager>,
     endpoint: Arc<Endpoint>,
@@ -209,7 +215,7 @@ impl Running {
         tracing::info!(live_queries = self.foremen.live_count(), grace = ?self.grace, "draining");
         let finished = async {
             self.foremen.drain().await;
-            self.port.closing.cancel();
+            self.shared.closing.cancel();
             self.connections.wait().await;
         };
         tokio::select! {
@@ -217,7 +223,7 @@ impl Running {
             () = hurry => {}
         }
         self.foremen.fail_all();
-        self.port.closing.cancel();
+        self.shared.closing.cancel();
         let _ = tokio::time::timeout(LAST_WORDS, self.connections.wait()).await;
         tracing::info!("stopped");
     }

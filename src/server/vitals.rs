@@ -13,15 +13,15 @@ use tokio_util::task::TaskTracker;
 use crate::catalog::SystemTable;
 use crate::catalog::rows::batch_of;
 use crate::config::{Config, Role};
+use crate::door::Shared;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::memory;
-use crate::rpc::Port;
 use crate::session::Context;
 use crate::work::ForemenWorkManager;
 
 pub(super) struct Vitals {
-    pub port: Arc<Port>,
+    pub shared: Arc<Shared>,
     pub engine: Arc<Engine>,
     pub memory_limit: usize,
     pub foremen: Arc<ForemenWorkManager>,
@@ -31,7 +31,7 @@ pub(super) struct Vitals {
 impl Vitals {
     /// In bytes, under the names that both the gauges and `sys.memory` use.
     fn memory(&self) -> [(&'static str, Option<u64>); 8] {
-        let (budget, bytes) = (&self.port.budget, |bytes: usize| Some(bytes as u64));
+        let (budget, bytes) = (&self.shared.budget, |bytes: usize| Some(bytes as u64));
         [
             ("rpc_user_current", bytes(budget.current())),
             ("rpc_user_peak", bytes(budget.peak())),
@@ -50,7 +50,7 @@ impl Vitals {
         }
         gauge!("connections_active").set(self.connections.len() as f64);
         gauge!("jobs_active").set(self.foremen.live_count() as f64);
-        for (lane, depth) in self.port.worker.pool().depths() {
+        for (lane, depth) in self.shared.worker.pool().depths() {
             gauge!("command_pool_depth", "lane" => lane).set(depth as f64);
         }
     }

@@ -47,6 +47,8 @@ impl Endpoint {
         let routes = Router::new()
             .route("/metrics", get(scrape))
             .route("/health/live", get(async || "live\n"))
+            // Jobs that wait for Dremio poll this on its web port.
+            .route("/", get(readiness))
             .route(READY_PATH, get(readiness));
         tokio::spawn(axum::serve(listener, routes.with_state(Arc::clone(&this))).into_future());
         tokio::spawn(async move {
@@ -79,7 +81,10 @@ async fn readiness(State(endpoint): State<Arc<Endpoint>>) -> impl IntoResponse {
 }
 
 fn describe() {
-    describe_gauge!("rpc_user_current", "Bytes in the buffers of the user port");
+    describe_gauge!(
+        "rpc_user_current",
+        "Bytes in the buffers of the user and Flight ports"
+    );
     describe_gauge!("rpc_user_peak", "The most that rpc_user_current has been");
     describe_gauge!(
         "rpc_user_reservation",
@@ -102,7 +107,10 @@ fn describe() {
         "process_resident_memory_bytes",
         "The process's memory that is in RAM"
     );
-    describe_gauge!("connections_active", "Open connections to the user port");
+    describe_gauge!(
+        "connections_active",
+        "Open connections to the user and Flight ports"
+    );
     describe_gauge!(
         "jobs_active",
         "Statements that are queued, planning, running or paused"
@@ -133,7 +141,7 @@ fn describe() {
     describe_counter!("rpc_sent_rows_total", "Result rows sent");
     describe_counter!(
         "rpc_sent_bytes_total",
-        "Bytes written to the user port, before TLS"
+        "Bytes written to the user port, and of Flight results, before TLS"
     );
     // A series that starts at 0 lets `rate()` see its first step.
     counter!("plan_cache_hits_total").absolute(0);

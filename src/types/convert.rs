@@ -14,7 +14,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options, nullif, take};
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 
-use super::{Unfit, bytes, json, schema, temporal};
+use super::{Unfit, bytes, hidden, json, schema, temporal};
 use crate::error::Result;
 
 /// Converts an engine batch to `client_schema`'s answer for it.
@@ -31,8 +31,11 @@ pub fn to_client(batch: &RecordBatch, client_schema: &SchemaRef) -> Result<Recor
 }
 
 fn convert(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, Unfit> {
+    hidden::clear(change_type(&unpack(array)?, target)?)
+}
+
+fn change_type(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, Unfit> {
     use DataType::*;
-    let array = &unpack(array)?;
     match (array.data_type(), target) {
         (Null, _) => Ok(new_null_array(target, array.len())),
         (source, Utf8) if source.is_nested() => {
@@ -88,12 +91,12 @@ fn unpack(array: &ArrayRef) -> Result<ArrayRef, Unfit> {
 }
 
 fn structs(array: &StructArray, fields: &Fields) -> Result<ArrayRef, Unfit> {
-    let hidden = array
+    let is_null = array
         .nulls()
         .map(|nulls| BooleanArray::from(!nulls.inner()));
     let members = array.columns().iter().zip(fields).map(|(member, field)| {
-        let member = match &hidden {
-            Some(hidden) => nullif(&unpack(member)?, hidden)?,
+        let member = match &is_null {
+            Some(is_null) => nullif(&unpack(member)?, is_null)?,
             None => Arc::clone(member),
         };
         convert(&member, field.data_type())

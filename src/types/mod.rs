@@ -6,6 +6,7 @@
 
 mod bytes;
 mod convert;
+mod hidden;
 pub mod json;
 mod schema;
 mod size;

@@ -71,6 +71,11 @@ impl Request {
         self.id
     }
 
+    /// The arguments with which to prepare the same statement.
+    pub fn into_text(self) -> (Arc<Context>, String) {
+        (self.context, self.sql)
+    }
+
     fn is_short(&self) -> bool {
         let values: usize = self.parameters.iter().map(Parameter::size).sum();
         self.sql.len() + values <= SHORT_REQUEST_BYTES

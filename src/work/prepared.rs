@@ -12,13 +12,15 @@ use super::{Parameter, Request, UserWorker, commands};
 use crate::error::{ErrorKind, Result};
 use crate::names::Quoting;
 use crate::session::Context;
-use crate::sql::Statement;
+use crate::sql::{Command, Statement};
 
 pub struct Prepared {
     /// In the engine's types.
     pub schema: SchemaRef,
     pub parameters: Vec<DataType>,
     pub handle: Vec<u8>,
+    /// Whether its reply is only a count of the rows that it changed.
+    pub is_update: bool,
 }
 
 /// The text, with the settings that give its names their meaning.
@@ -41,6 +43,7 @@ impl UserWorker {
             );
             let _permit = worker.pool.planning.enter(&rank).await;
             let (statement, parameters) = worker.plans.planner.prepare(&context, &sql).await?;
+            let is_update = matches!(&statement, Statement::Command(command) if matches!(**command, Command::Insert { .. }));
             let schema = match statement {
                 Statement::Query(plan) => Arc::clone(plan.schema().inner()),
                 Statement::Command(command) => commands::schema(&command),
@@ -56,6 +59,7 @@ impl UserWorker {
                 schema,
                 parameters,
                 handle,
+ is_update,
             })
         });
         planned.await

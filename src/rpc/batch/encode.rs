@@ -1,16 +1,13 @@
 //! Writes a client batch as a tree of nodes and a body.
-//!
-//! The engine leaves old values in the slots of nulls, such as those that a view
-//! hides with `CASE`. They are cleared here, so that none reaches a client.
 
 use arrow::array::{Array, AsArray, BooleanArray, GenericByteArray, RecordBatch};
 use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 use arrow::datatypes::{ByteArrayType, DataType, IntervalUnit};
 use bytes::Bytes;
 
-use super::body::Body;
 use super::format::{Decimals, Format, Layout};
 use super::values::{self, DECIMAL_WIDTH, INTERVAL_WIDTH, PADDED_INTERVAL_WIDTH, respell};
+use crate::door::Chain;
 use crate::error::{ErrorKind, Result};
 use crate::rpc::proto::{
     DataMode, MajorType, MinorType, NamePart, RecordBatchDef, SerializedField,
@@ -29,7 +26,7 @@ pub struct Encoded {
 
 /// Encodes a batch whose schema came from [`result_schema`](super::result_schema).
 pub fn encode(batch: &RecordBatch, format: Format) -> Result<Encoded> {
-    let mut body = Body::default();
+    let mut body = Chain::default();
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let nodes = columns.map(|(field, array)| {
         column(&mut body, format.layout(), field.name(), array).ok_or_else(|| {
@@ -50,9 +47,9 @@ pub fn encode(batch: &RecordBatch, format: Format) -> Result<Encoded> {
 /// named `text`, whose entries have no key. The driver can miss a failure that
 /// follows a batch, but it cannot miss this.
 pub fn unloadable(text: &str, format: Format) -> Encoded {
-    let mut body = Body::default();
+    let mut body = Chain::default();
     let row = BooleanArray::from(vec![true]);
-    let bits = |body: &mut Body| validity(body, format.layout(), &row);
+    let bits = |body: &mut Chain| validity(body, format.layout(), &row);
     let mut children = vec![bits(&mut body), bits(&mut body)];
     let entries = vec![bits(&mut body)];
     children.push(parent("entries", optional(MinorType::Struct), 1, entries));
@@ -60,7 +57,7 @@ pub fn unloadable(text: &str, format: Format) -> Encoded {
     finish(1, vec![map], body)
 }
 
-fn finish(rows: usize, field: Vec<SerializedField>, body: Body) -> Encoded {
+fn finish(rows: usize, field: Vec<SerializedField>, body: Chain) -> Encoded {
     Encoded {
         def: RecordBatchDef {
             record_count: Some(rows as i32),
@@ -73,7 +70,7 @@ fn finish(rows: usize, field: Vec<SerializedField>, body: Body) -> Encoded {
 
 /// Writes a column, element or member. `None` if the layout lacks its type.
 fn column(
-    body: &mut Body,
+    body: &mut Chain,
     layout: Layout,
     name: &str,
     array: &dyn Array,
@@ -131,7 +128,7 @@ fn column(
 
 /// Unlike text, a list has its offsets before its validity.
 fn list(
-    body: &mut Body,
+    body: &mut Chain,
     layout: Layout,
     array: &dyn Array,
     bounds: &OffsetBuffer<i32>,
@@ -152,15 +149,12 @@ fn list(
 }
 
 /// Writes the values of a scalar column, and returns its node of offsets if any.
-fn scalars(body: &mut Body, layout: Layout, array: &dyn Array) -> Option<Vec<SerializedField>> {
+fn scalars(body: &mut Chain, layout: Layout, array: &dyn Array) -> Option<Vec<SerializedField>> {
     let mut children = Vec::new();
     let values = match array.data_type() {
         DataType::Utf8 => return Some(vec![variable(body, array.as_string::<i32>())]),
         DataType::Binary => return Some(vec![variable(body, array.as_binary::<i32>())]),
-        DataType::Boolean => match array.nulls() {
-            Some(nulls) => packed(&(array.as_boolean().values() & nulls.inner())),
-            None => packed(array.as_boolean().values()),
-        },
+        DataType::Boolean => packed(array.as_boolean().values()),
         DataType::Decimal128(_, scale) => {
             let decimals = fixed(array)?;
             match layout.column_decimals {
@@ -186,35 +180,16 @@ fn scalars(body: &mut Body, layout: Layout, array: &dyn Array) -> Option<Vec<Ser
     Some(children)
 }
 
-/// Arrow's own buffer, unless a null has a value to clear.
 fn fixed(array: &dyn Array) -> Option<Buffer> {
     let width = array.data_type().primitive_width()?;
     let data = array.to_data();
-    let values = data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width);
-    let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else {
-        return Some(values);
-    };
-    let null_rows = !nulls.inner();
-    let slots = || {
-        null_rows
-            .set_slices()
-            .map(|(start, end)| start * width..end * width)
-    };
-    if slots().all(|slots| values[slots].iter().fold(0, |any, byte| any | byte) == 0) {
-        return Some(values);
-    }
-    let mut cleared = values.to_vec();
-    slots().for_each(|slots| cleared[slots].fill(0));
-    Some(Buffer::from_vec(cleared))
+    Some(data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width))
 }
 
-fn variable<T>(body: &mut Body, array: &GenericByteArray<T>) -> SerializedField
+fn variable<T>(body: &mut Chain, array: &GenericByteArray<T>) -> SerializedField
 where
     T: ByteArrayType<Offset = i32>,
 {
-    if array.offsets().has_non_empty_nulls(array.nulls()) {
-        return variable(body, &array.iter().collect::<GenericByteArray<T>>());
-    }
     let offsets = offsets(body, array.offsets());
     let (start, length) = extent(array.offsets());
     body.push(array.values().slice_with_length(start, length));
@@ -228,7 +203,7 @@ fn extent(bounds: &OffsetBuffer<i32>) -> (usize, usize) {
 }
 
 /// Offsets start at 0. Without rows there are none, not even that one.
-fn offsets(body: &mut Body, bounds: &OffsetBuffer<i32>) -> SerializedField {
+fn offsets(body: &mut Chain, bounds: &OffsetBuffer<i32>) -> SerializedField {
     let (count, buffer) = match bounds.len() {
         1 => (0, Buffer::default()),
         count => (
@@ -240,7 +215,7 @@ fn offsets(body: &mut Body, bounds: &OffsetBuffer<i32>) -> SerializedField {
 }
 
 /// Every column has its validity written out, even without nulls.
-fn validity(body: &mut Body, layout: Layout, array: &dyn Array) -> SerializedField {
+fn validity(body: &mut Chain, layout: Layout, array: &dyn Array) -> SerializedField {
     let rows = array.len();
     let (minor_type, buffer) = match (layout.validity_bytes, array.nulls()) {
         (false, None) => (MinorType::Bit, packed(&BooleanBuffer::new_set(rows))),
@@ -261,7 +236,7 @@ fn packed(bits: &BooleanBuffer) -> Buffer {
 }
 
 fn leaf(
-    body: &mut Body,
+    body: &mut Chain,
     name: &str,
     minor_type: MinorType,
     count: usize,

@@ -63,7 +63,8 @@ fn a_value_beneath_a_null_is_not_sent() {
     for (pair, format) in itertools::iproduct!(&pairs, FORMATS) {
         let [secret, blank] = pair.each_ref().map(|array| {
             let masked = batch_of(nullif(array, &hide).unwrap());
-            encode(&masked, format).unwrap().body
+            let sent = crate::types::to_client(&masked, masked.schema_ref()).unwrap();
+            encode(&sent, format).unwrap().body
         });
         assert_eq!(secret, blank, "{} in {format:?}", pair[0].data_type());
     }

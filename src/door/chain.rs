@@ -1,6 +1,6 @@
 //! Collects the pieces of a batch's body into a short chain of `Bytes`.
 //!
-//! The port's memory budget counts the bytes of the chain, so no link may keep
+//! The doors' memory budget counts the bytes of the chain, so no link may keep
 //! much more memory alive than its own length.
 
 use std::mem;
@@ -12,27 +12,31 @@ use bytes::Bytes;
 const MIN_LINK: usize = 4096;
 
 #[derive(Default)]
-pub(super) struct Body {
+pub struct Chain {
     chain: Vec<Bytes>,
     /// The small pieces since the last link.
     joined: Vec<u8>,
     len: usize,
 }
 
-struct Shared(Buffer);
+struct Link(Buffer);
 
-impl AsRef<[u8]> for Shared {
+impl AsRef<[u8]> for Link {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
-impl Body {
-    pub(super) fn len(&self) -> usize {
+impl Chain {
+    pub fn len(&self) -> usize {
         self.len
     }
 
-    pub(super) fn push(&mut self, piece: Buffer) {
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn push(&mut self, piece: Buffer) {
         self.len += piece.len();
         if piece.len() < MIN_LINK {
             return self.joined.extend_from_slice(&piece);
@@ -40,13 +44,13 @@ impl Body {
         self.link_joined();
         let is_most_of_its_buffer = piece.len() > piece.capacity() / 2;
         self.chain.push(if is_most_of_its_buffer {
-            Bytes::from_owner(Shared(piece))
+            Bytes::from_owner(Link(piece))
         } else {
             Bytes::copy_from_slice(&piece)
         });
     }
 
-    pub(super) fn finish(mut self) -> Vec<Bytes> {
+    pub fn finish(mut self) -> Vec<Bytes> {
         self.link_joined();
         self.chain
     }

@@ -10,9 +10,7 @@ use arrow::datatypes::TimeUnit;
 use chrono::Utc;
 use parking_lot::Mutex;
 
-use super::connection::Arrival;
-use super::handshake::Peer;
-use super::proto::RecordBatchFormat;
+use super::{Arrival, Refusal};
 use crate::catalog::SystemTable;
 use crate::catalog::rows::batch_of;
 use crate::error::Result;
@@ -30,13 +28,14 @@ struct Entry {
     user: String,
     address: SocketAddr,
     is_tls: bool,
-    peer: Arc<Peer>,
+    client: String,
+    format: &'static str,
     since_millis: i64,
 }
 
 /// Takes its connection off the roster on drop.
-pub(super) struct Listed<'a> {
-    roster: &'a Roster,
+pub struct Listed {
+    roster: Arc<Roster>,
     user: String,
     id: u64,
 }
@@ -49,13 +48,14 @@ impl Roster {
         }
     }
 
-    /// `None` if the user has as many connections as they may.
-    pub(super) fn list(
-        &self,
+    /// `client` is the name that it gave itself, and `format` that of its batches.
+    pub fn list(
+        self: &Arc<Self>,
         arrival: &Arrival,
         user: &User,
-        peer: &Arc<Peer>,
-    ) -> Option<Listed<'_>> {
+        client: &str,
+        format: &'static str,
+    ) -> Result<Listed, Refusal> {
         let &Arrival {
             id,
             address,
@@ -64,29 +64,30 @@ impl Roster {
         } = arrival;
         let mut entries = self.entries.lock();
         let own = entries.entry(user.name.clone()).or_default();
-        (own.len() < self.per_user).then(|| {
-            let since_millis = Utc::now().timestamp_millis();
-            own.insert(
-                id,
-                Entry {
-                    id,
-                    user: user.name.clone(),
-                    address,
-                    is_tls,
-                    peer: Arc::clone(peer),
-                    since_millis,
-                },
-            );
-            Listed {
-                roster: self,
-                user: user.name.clone(),
-                id,
-            }
+        if own.len() >= self.per_user {
+            return Err(Refusal::Other(
+                "This user has rpc.max_connections_per_user connections open",
+            ));
+        }
+        let entry = Entry {
+            id,
+            user: user.name.clone(),
+            address,
+            is_tls,
+            client: client.to_owned(),
+            format,
+            since_millis: Utc::now().timestamp_millis(),
+        };
+        own.insert(id, entry);
+        Ok(Listed {
+            roster: Arc::clone(self),
+            user: user.name.clone(),
+            id,
         })
     }
 }
 
-impl Drop for Listed<'_> {
+impl Drop for Listed {
     fn drop(&mut self) {
         if let Some(own) = self.roster.entries.lock().get_mut(&self.user) {
             own.remove(&self.id);
@@ -119,13 +120,12 @@ impl SystemTable for Roster {
             ("connected_ts", Timestamp(TimeUnit::Millisecond, None)),
         ];
         let rows = entries.into_iter().map(|entry| {
-            let format = RecordBatchFormat::from(entry.peer.format).as_str_name();
             [
                 entry.id.into(),
                 entry.user.into(),
                 entry.address.to_string().into(),
-                entry.peer.name.as_str().into(),
-                format.trim_start_matches("RECORD_BATCH_FORMAT_").into(),
+                entry.client.into(),
+                entry.format.into(),
                 entry.is_tls.into(),
                 entry.since_millis.into(),
             ]
