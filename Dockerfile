@@ -20,7 +20,7 @@ USER 10001:10001
 ENV GANGWAY_BIND=0.0.0.0 \
     GANGWAY_STATE_DIR=/var/lib/gangway
 VOLUME /var/lib/gangway
-EXPOSE 31010 9464
+EXPOSE 31010 32010 9464
 HEALTHCHECK --interval=10s --timeout=5s CMD ["gangway", "health"]
 ENTRYPOINT ["gangway"]
 CMD ["serve"]

@@ -10,6 +10,7 @@ spec:
   selector: {app: gangway}
   ports:
     - {name: rpc, port: 31010}
+    - {name: flight, port: 32010}
     - {name: metrics, port: 9464}
 ---
 apiVersion: apps/v1
@@ -40,6 +41,7 @@ spec:
             - {name: GANGWAY_LOG__FORMAT, value: json}
           ports:
             - {name: rpc, containerPort: 31010}
+            - {name: flight, containerPort: 32010}
             - {name: metrics, containerPort: 9464}
           startupProbe:
             httpGet: {path: /health/ready, port: metrics}

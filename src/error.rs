@@ -1,6 +1,6 @@
 //! The error that reaches users: a kind that clients know, and one message.
 
-use std::fmt;
+use std::{fmt, io};
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
@@ -60,9 +60,16 @@ impl Error {
     /// Finds the [`Error`] that one of our own operators or functions raised
     /// beneath the engine's wrappers.
     fn beneath(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        std::iter::successors(Some(error), |error| error.source())
-            .find_map(|error| error.downcast_ref::<Self>())
-            .cloned()
+        let causes = || std::iter::successors(Some(error), |error| error.source());
+        let ours = causes().find_map(|error| error.downcast_ref::<Self>());
+        ours.cloned()
+            .or_else(|| Self::of_spill(causes().filter_map(|error| error.downcast_ref()).last()?))
+    }
+
+    /// Spill files are the only ones that the engine opens by itself.
+    fn of_spill(cause: &io::Error) -> Option<Self> {
+        cause.raw_os_error()?;
+        Some(ErrorKind::Resource.error(format!("Cannot spill to the state folder: {cause}")))
     }
 }
 

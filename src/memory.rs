@@ -1,4 +1,4 @@
-//! The `rpc:user` budget, which every buffer of the user port counts against,
+//! The `rpc:user` budget, which every buffer of both doors counts against,
 //! and what the system says about this process's memory.
 //!
 //! The reservation is the top of the budget. Large frames stay out of it, small

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 DATA = Path(os.environ["BENCH_DATA"])
-MIXED_ROWS = 5_000_000
+MIXED_ROWS = 6_000_000
 LOOKUP_ROWS = 10_000
 CATALOG_SCHEMAS = 100
 TABLES_PER_SCHEMA = 100
@@ -54,7 +54,29 @@ def mixed() -> Path:
         write_mixed(folder / "large.parquet", MIXED_ROWS)
         write_mixed(folder / "small.parquet", LOOKUP_ROWS)
 
-    return kept("mixed", fill)
+    return kept(f"mixed-{MIXED_ROWS}", fill)
+
+
+def sizes(rows: int) -> Path:
+    """`rows1` and `rows10` in each file format, and `nested1` and `nested10`."""
+
+    def fill(folder: Path) -> None:
+        for size in (1, 10):
+            flat = folder / f"rows{size}.parquet"
+            write_mixed(flat, rows * size)
+            copy = "COPY (SELECT {} FROM read_parquet($flat)) TO $to (FORMAT {})".format
+            for name, columns in [
+                (f"rows{size}.csv", "*"),
+                (f"rows{size}.json", "*"),
+                (
+                    f"nested{size}.parquet",
+                    "[id, quantity] AS pair, {'mode': mode, 'at': placed} AS ship",
+                ),
+            ]:
+                to = folder / name
+                duckdb.execute(copy(columns, to.suffix[1:]), {"flat": str(flat), "to": str(to)})
+
+    return kept(f"sizes-{rows}", fill)
 
 
 def catalog() -> Path:

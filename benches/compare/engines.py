@@ -1,6 +1,7 @@
 """The programs under test: servers through our clients, and two libraries in this process."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +10,12 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote_plus, unquote_plus
+from urllib.request import urlopen
 
 import datafusion
 import duckdb
 from gangway import JAVA_OPTIONS, PASSWORD, USER, Driver, Server
+from pyarrow import flight
 
 BUILT = Path(os.environ["BENCH_BUILT"])
 
@@ -77,9 +80,38 @@ def load_command(server: Server, *work: object) -> list[str]:
     return [str(word) for word in (BUILT / "load", server.port, USER, PASSWORD, *work)]
 
 
-def load(server: Server, *work: object) -> list[float]:
+def load(server: Server, *work: object, stdin: str = "") -> list[float]:
     """Runs `load.rs`, and returns the numbers that it prints."""
-    return [float(word) for word in subprocess.check_output(load_command(server, *work)).split()]
+    printed = subprocess.check_output(load_command(server, *work), input=stdin, text=True)
+    return [float(word) for word in printed.split()]
+
+
+class Flight:
+    """pyarrow's client, logged in to the Flight port."""
+
+    def __init__(self, server: Server, trusted: Path | None = None) -> None:
+        address = f"grpc{'+tls' if trusted else ''}://127.0.0.1:{server.flight_port}"
+        self.client = flight.connect(address, tls_root_certs=trusted and trusted.read_bytes())
+        token = self.client.authenticate_basic_token(USER, PASSWORD)
+        self.options = flight.FlightCallOptions(headers=[token])
+
+    def __enter__(self) -> "Flight":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+
+    def open(self, sql: str) -> flight.FlightStreamReader:
+        info = self.client.get_flight_info(flight.FlightDescriptor.for_command(sql), self.options)
+        return self.client.do_get(info.endpoints[0].ticket, self.options)
+
+    def count(self, sql: str) -> int:
+        return sum(len(chunk.data) for chunk in self.open(sql))
+
+
+def gauge(server: Server, name: str) -> float:
+    with urlopen(f"http://127.0.0.1:{server.metrics_port}/metrics") as scrape:
+        return float(re.findall(rf"^{name} (\S+)", scrape.read().decode(), re.M)[0])
 
 
 def clock(run: Callable[[str], object], script: Script) -> list[float]:

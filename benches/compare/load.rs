@@ -4,8 +4,10 @@
 //! its own cost stays out of the figures. It receives batches whole and counts
 //! their rows, and does not look into their columns.
 
+mod soak;
+
 use std::io::{self, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,13 +22,18 @@ const QUERY_DATA: u64 = 6;
 const QUERY_RESULT: u64 = 10;
 const CREATE_PREPARED_STATEMENT: u64 = 22;
 
+const NEWEST_FORMAT: u64 = 4;
+
 const COMPLETED: u64 = 2;
 const CANCELED: u64 = 3;
 
-const USAGE: &str = "load PORT USER PASSWORD, then one of
+const USAGE: &str = "load PORT USER PASSWORD [format NUMBER], then one of
   rate CONNECTIONS SECONDS SQL   prints statements a second
   lookup KEYS SECONDS SQL        the same, prepared, with its parameter from 0 to KEYS
-  read ROUNDS SQL                prints the rows and the seconds of each round
+  read ROUNDS SQL                prints the rows and the seconds of each round; SQL - is stdin
+  loopback BYTES                 prints the seconds that they take through a bare socket
+  stall ROWS SECONDS             stops reading for that long, then prints the rows
+  soak CONNECTIONS SECONDS       prints the answers, cancels and kills of a mixed load
   cancel ROUNDS SQL              prints the seconds from each cancel to the query's end
   idle CONNECTIONS               prints a line once they are open, and holds them until stdin ends";
 
@@ -37,7 +44,11 @@ fn main() -> io::Result<()> {
         return Err(io::Error::other(USAGE));
     };
     let number = |text: &str| text.parse::<u64>().expect(USAGE);
-    let connect = || Connection::open(port, user, password);
+    let (format, work) = match work {
+        ["format", format, work @ ..] => (number(format), work),
+        _ => (NEWEST_FORMAT, work),
+    };
+    let connect = || Connection::open(port, user, password, format);
     let connect_many = |count| {
         (0..number(count))
             .map(|_| connect())
@@ -60,6 +71,11 @@ fn main() -> io::Result<()> {
             println!("{}", rate(vec![connection], number(seconds), query)?);
         }
         ["read", rounds, sql] => {
+            let sql = if sql == "-" {
+                &io::read_to_string(io::stdin())?
+            } else {
+                sql
+            };
             let mut connection = connect()?;
             for _ in 0..number(rounds) {
                 let start = Instant::now();
@@ -77,11 +93,15 @@ fn main() -> io::Result<()> {
                 connection.request(CANCEL_QUERY, &id)?;
                 connection.finish(CANCELED)?;
                 println!("{}", start.elapsed().as_secs_f64());
-                // The cancel's own ack may come after the query's end.
-                while connection.unanswered > 0 {
-                    connection.receive()?;
-                }
+                connection.await_replies()?;
             }
+        }
+        ["loopback", bytes] => println!("{}", loopback(number(bytes) as usize)?.as_secs_f64()),
+        ["stall", rows, seconds] => soak::stall(connect()?, number(rows), number(seconds))?,
+        ["soak", connections, seconds] => {
+            let [answers, cancels, kills] =
+                soak::soak(connect, number(connections), number(seconds));
+            println!("{answers} {cancels} {kills}");
         }
         ["idle", connections] => {
             let _held = connect_many(connections)?;
@@ -129,6 +149,18 @@ fn rate(
     Ok(done? as f64 / start.elapsed().as_secs_f64())
 }
 
+/// Sends one megabyte again and again, from one thread to another.
+fn loopback(bytes: usize) -> io::Result<Duration> {
+    const PIECE: usize = 1 << 20;
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let mut sender = TcpStream::connect(listener.local_addr()?)?;
+    let (mut receiver, start) = (listener.accept()?.0, Instant::now());
+    let (sent, mut received) = (vec![1; PIECE], vec![0; PIECE]);
+    thread::spawn(move || (0..bytes / PIECE).try_for_each(|_| sender.write_all(&sent)));
+    (0..bytes / PIECE).try_for_each(|_| receiver.read_exact(&mut received))?;
+    Ok(start.elapsed())
+}
+
 fn run_sql(sql: &str) -> Message {
     Message::default().number(1, 1).number(2, 1).bytes(3, sql)
 }
@@ -138,18 +170,20 @@ struct Connection {
     /// Acks wait here until the next request or the next blocking read.
     output: Vec<u8>,
     frame: Vec<u8>,
+    frame_length: usize,
     last_id: u64,
     unanswered: u64,
 }
 
 impl Connection {
-    fn open(port: &str, user: &str, password: &str) -> io::Result<Self> {
+    fn open(port: &str, user: &str, password: &str, format: u64) -> io::Result<Self> {
         let socket = TcpStream::connect(format!("127.0.0.1:{port}"))?;
         socket.set_nodelay(true)?;
         let mut connection = Self {
             input: BufReader::new(socket),
             output: Vec::new(),
             frame: Vec::new(),
+            frame_length: 0,
             last_id: 0,
             unanswered: 0,
         };
@@ -164,7 +198,7 @@ impl Connection {
                 new().bytes(1, "A load generator for Dremio's protocol").0,
             )
             .number(1000, 1)
-            .number(1001, 4);
+            .number(1001, format);
         let reply = connection.call(HANDSHAKE, &hello)?;
         assert_eq!(field(&reply.0, 3).0, 1, "the login was refused");
         Ok(connection)
@@ -205,12 +239,21 @@ impl Connection {
         }
     }
 
+    /// A cancel's own ack may come after its query's end.
+    fn await_replies(&mut self) -> io::Result<()> {
+        while self.unanswered > 0 {
+            self.receive()?;
+        }
+        Ok(())
+    }
+
     /// Returns the next frame's type and protobuf body.
     fn receive(&mut self) -> io::Result<(u64, &[u8])> {
         if self.input.buffer().is_empty() {
             self.flush()?;
         }
         let length = varint(&mut self.input)? as usize;
+        self.frame_length = length;
         self.frame.resize(self.frame.len().max(length), 0);
         self.input.read_exact(&mut self.frame[..length])?;
         let header = field(&self.frame[..length], 1).1;

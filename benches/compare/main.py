@@ -10,6 +10,8 @@ import workloads
 from drill import drill
 from gangway import Driver
 from report import Report
+from scaling import scaling
+from soak import soak
 
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 QUICK = [
@@ -19,6 +21,7 @@ QUICK = [
     native.prepared,
     workloads.stream,
     native.bulk,
+    native.flight_latency,
     workloads.catalog,
     workloads.startup,
 ]
@@ -30,11 +33,13 @@ ALL = [
     workloads.under_load,
     workloads.tpcds,
     drill,
+    workloads.tpch10,
+    scaling,
 ]
 
 
 def main() -> None:
-    by_name = {workload.__name__: workload for workload in ALL}
+    by_name = {workload.__name__: workload for workload in [*ALL, soak]}
     parser = argparse.ArgumentParser("benches/run", description=__doc__)
     parser.add_argument("jar", nargs="?", help="Dremio's JDBC driver, to use before Drill's")
     parser.add_argument("--quick", action="store_true", help="one round of the short workloads")

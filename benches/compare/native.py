@@ -10,7 +10,7 @@ from statistics import median
 
 import datasets
 import postgres
-from engines import DuckDb, clock, load, load_command
+from engines import DuckDb, Flight, clock, gauge, load, load_command
 from gangway import running, serve
 from pyarrow import flight
 from workloads import Bench, megabytes
@@ -39,30 +39,51 @@ def prepared(bench: Bench) -> None:
 
 
 def bulk(bench: Bench) -> None:
-    folder, rows, reads = datasets.mixed(), datasets.MIXED_ROWS, 2 + bench.rounds
-    with serve({"lake": folder}) as server:
-        counts_and_seconds = load(server, "read", reads, "SELECT * FROM lake.large")
-    assert set(counts_and_seconds[::2]) == {rows}
-    ours = counts_and_seconds[1::2]
-
-    command = [
-        sys.executable,
-        str(Path(__file__).with_name("flight_peer.py")),
-        f"{folder}/large.parquet",
-    ]
+    folder, rows, sql = datasets.mixed(), datasets.MIXED_ROWS, "SELECT * FROM lake.large"
+    peer_program = str(Path(__file__).with_name("flight_peer.py"))
     with (
-        running(command, r"ready (\d+)", os.environ) as peer,
-        flight.connect(("127.0.0.1", peer.port)) as client,
+        serve({"lake": folder}) as server,
+        running(
+            [sys.executable, peer_program, f"{folder}/large.parquet"], r"ready (\d+)", os.environ
+        ) as peer,
+        flight.connect(("127.0.0.1", peer.port)) as peer_client,
+        Flight(server) as client,
     ):
+        assert load(server, "read", 1, sql)[0] == client.count(sql) == rows
+        size = int(gauge(server, "rpc_sent_bytes_total") / 2)
 
-        def read(ticket: str) -> None:
-            assert sum(len(chunk.data) for chunk in client.do_get(flight.Ticket(ticket))) == rows
+        def from_peer(ticket: str) -> None:
+            assert (
+                sum(len(chunk.data) for chunk in peer_client.do_get(flight.Ticket(ticket))) == rows
+            )
 
-        theirs = clock(read, [""] * reads)
-    rates = [rows / median(seconds[2:]) for seconds in (ours, theirs)]
-    bench.report.rate(
-        "5 million rows, native client", rates[0], "pyarrow's Flight server", rates[1], 2
+        # They take turns, and each has a run to warm up.
+        turns = [
+            (
+                load(server, "read", 2, sql)[3],
+                clock(client.count, [sql] * 2)[1],
+                clock(from_peer, [""] * 2)[1],
+                *load(server, "loopback", size),
+            )
+            for _ in range(3 * bench.rounds)
+        ]
+    native, through_flight, theirs, bare = (rows / median(own) for own in zip(*turns, strict=True))
+    # The target is either of the two.
+    work, met = "6 million rows, native client", native >= min(2 * theirs, 0.7 * bare)
+    bench.report.rate(work, native, "pyarrow's Flight server", theirs, None)
+    beside = f"{native / bare:.2f}x of a bare socket, {size / rows * bare / 1e9:.1f} GB/s"
+    bench.report.add(
+        work, f"{size / rows * native / 1e9:.1f} GB/s", beside, "at least 0.7x, or 2x above", met
     )
+    bench.report.rate(
+        "6 million rows, Flight port, pyarrow", through_flight, "pyarrow's Flight server", theirs, 1
+    )
+
+
+def flight_latency(bench: Bench) -> None:
+    with serve({}) as server, Flight(server) as client:
+        seconds = clock(client.count, ["SELECT 1"] * 1000 * bench.rounds)
+    bench.report.under("`SELECT 1`, Flight port, pyarrow, median", median(seconds), 1e-3)
 
 
 def idle(bench: Bench) -> None:

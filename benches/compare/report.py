@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+import chart
+
 GENERATED = re.compile(r"(?<=<!-- Written by benches/run --write. -->\n).*(?=<!-- End. -->)", re.S)
 
 
@@ -39,6 +41,7 @@ def setting() -> str:
 class Report:
     rows: list[list[str]] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
+    speedups: dict[str, float] = field(default_factory=dict)
     wrong_answers: int = 0
 
     def add(
@@ -54,6 +57,7 @@ class Report:
     def beside(self, work: str, ours: float, peer: str, theirs: float, limit: float | None) -> None:
         """Adds a time as a ratio to a peer's, which should be at most `limit`."""
         ratio = ours / theirs
+        self.speedups[f"{work}: {peer}".replace("`", "")] = 1 / ratio
         shown = f"{ratio:.2f}x" if ratio >= 0.1 else f"1/{1 / ratio:.0f}"
         if limit is None:
             target = ""
@@ -64,6 +68,7 @@ class Report:
 
     def rate(self, work: str, ours: float, peer: str, theirs: float, least: float | None) -> None:
         """Adds a rate as a ratio to a peer's, which should be at least `least`."""
+        self.speedups[f"{work}: {peer}".replace("`", "")] = ours / theirs
         beside = f"{ours / theirs:.2f}x of {peer}, {per_second(theirs)}"
         target = f"at least {least:g}x" if least else ""
         self.add(work, per_second(ours), beside, target, ours / theirs >= (least or 0))
@@ -75,3 +80,4 @@ class Report:
     def write(self, page: Path) -> None:
         text = GENERATED.sub(lambda _: f"\n{self.markdown()}\n", page.read_text(encoding="utf-8"))
         page.write_text(text, encoding="utf-8")
+        page.with_suffix(".svg").write_text(chart.svg(self.speedups), encoding="utf-8")

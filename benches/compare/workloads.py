@@ -3,11 +3,13 @@
 import os
 import random
 import re
+import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -86,32 +88,44 @@ def race(
 def tpch(bench: Bench) -> None:
     name, report = f"TPC-H SF{bench.scale}", bench.report
     folder, queries = datasets.tpc("tpch", bench.scale), datasets.queries("tpch")
-    duck, plain = DuckDb(folder), DataFusion(folder)
-    plain.time(list(queries.values()))
+    duck = DuckDb(folder)
+    engines: dict[str, Engine] = {"DuckDB": duck}
+    # At a larger scale, the memory would not hold them all.
+    if bench.scale == 1:
+        engines["DataFusion"] = DataFusion(folder)
+        engines["DataFusion"].time(list(queries.values()))
+        if not bench.quick:
+            engines["DuckDB's own tables"] = DuckDb(folder, load=True)
     with bench.gangway(folder) as (client, server):
         first_run = sum(client.time(list(queries.values())))
         check_answers(bench, "tpch", name, client, duck)
-        engines: dict[str, Engine] = {"Gangway": client, "DataFusion": plain, "DuckDB": duck}
-        if not bench.quick:
-            engines["DuckDB's own tables"] = DuckDb(folder, load=True)
-        times = race(engines, queries, bench.rounds)
+        rounds = bench.rounds if bench.scale == 1 else 1
+        times = race({"Gangway": client, **engines}, queries, rounds)
         peak = megabytes(server, "VmHWM")
 
     totals = {engine: sum(seconds) for engine, seconds in times.items()}
     limits = {"DataFusion": 1.2, "DuckDB": 0.5 if bench.scale == 1 else 1.0}
-    for peer in list(totals)[1:]:
+    for peer in engines:
         report.beside(f"{name}, warm", totals["Gangway"], peer, totals[peer], limits.get(peer))
+    alone = [sys.executable, str(Path(__file__).with_name("duckdb_peak.py")), str(folder)]
+    theirs = float(subprocess.check_output(alone))
+    report.add(f"{name}, peak memory", f"{peak:,.0f} MB", f"DuckDB, {theirs:,.0f} MB")
+    if bench.scale != 1:
+        return
     pairs = zip(queries, times["Gangway"], times["DuckDB"], strict=True)
     worst, ours, theirs = max(pairs, key=lambda pair: pair[1] / pair[2])
     report.beside(f"{name}, warm, worst query ({worst})", ours, "DuckDB", theirs, 1.5)
     report.beside(
         f"{name}, first run after start", first_run, "warm DataFusion", totals["DataFusion"], 1.0
     )
-    report.add(f"{name}, peak memory", f"{peak:.0f} MB")
     rows = [
         [query, *map(duration, row)] for query, *row in zip(queries, *times.values(), strict=True)
     ]
     report.details.append(table([name, *times], rows))
+
+
+def tpch10(bench: Bench) -> None:
+    tpch(replace(bench, scale=10))
 
 
 def tpcds(bench: Bench) -> None:
@@ -166,7 +180,7 @@ def read_rate(client: Jdbc, rounds: int, verb: str = "query") -> float:
 
 
 def stream(bench: Bench) -> None:
-    work, rates = "5 million rows, {}'s driver".format, {}
+    work, rates = "6 million rows, {}'s driver".format, {}
     for driver in bench.drivers:
         family = driver.family
         unthrottled = f"-D{family.lower()}.jdbc.batch_queue_throttling_threshold=100000"
@@ -266,7 +280,12 @@ def startup(bench: Bench) -> None:
             seconds.append(time.perf_counter() - start)
             time.sleep(1)
             idle.append(megabytes(server, "VmRSS"))
+            own = megabytes(server, "RssAnon")
     bench.report.under("Start to first answer", median(seconds), 0.1)
     bench.report.add(
-        "Idle memory, 1 s later", f"{median(idle):.0f} MB", "", "under 50 MB", median(idle) < 50
+        "Idle memory, 1 s later",
+        f"{median(idle):.0f} MB",
+        f"{own:.0f} MB of it is not mapped files",
+        "under 50 MB",
+        median(idle) < 50,
     )

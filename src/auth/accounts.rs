@@ -179,6 +179,7 @@ impl Accounts {
         state::create(&self.folder).map_err(failed)?;
         let lock = File::create(self.folder.join("accounts.lock")).map_err(failed)?;
         lock.lock().map_err(failed)?;
+        storage::sweep_drafts(&self.folder).map_err(failed)?;
         let mut users = self.read()?;
         edit(&mut users)?;
         let json = serde_json::to_vec_pretty(&Stored {

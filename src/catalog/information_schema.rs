@@ -196,7 +196,7 @@ impl Provider {
                 let tables = facts.tables.drain(..).enumerate();
                 let tables = tables.filter(|(position, _)| passing.binary_search(position).is_ok());
                 let tables = tables.map(|(_, table)| table).collect();
-                facts.columns = self.scope.columns(tables).await;
+                facts.columns = self.scope.columns(tables).await?;
             }
         }
         self.table.rows(catalog, &facts)

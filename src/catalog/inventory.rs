@@ -1,17 +1,17 @@
 //! Lists schemas and tables by reading folders, and never a file.
 //!
-//! What cannot be read is left out, so that nothing breaks a listing.
+//! What cannot be read is left out, so that no file breaks a listing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::scope::{Kind, Node, Scope};
 use super::sources::Place;
 use super::{Dataset, TableEntry, information_schema, system};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::names::NamePattern;
 use crate::storage::{Ancestors, Listing, Stop, blocking};
 
@@ -59,9 +59,9 @@ impl Inventory {
         listing: &Listing,
         above: &Ancestors,
         stop: &Stop,
-    ) {
+    ) -> Result<()> {
         let Some(ancestors) = above.enter(listing).filter(|it| !it.is_too_deep()) else {
-            return;
+            return Ok(());
         };
         let is_wanted = self.schema.matches(schema);
         let may_descend = self.schema.admits_prefix(&format!("{schema}."));
@@ -81,15 +81,16 @@ impl Inventory {
                 continue;
             }
             let inner = folder.join(&entry.name);
-            let Ok(listing) = inner.root.list_blocking(&inner.path, stop) else {
+            let Some(listing) = if_readable(inner.root.list_blocking(&inner.path, stop))? else {
                 continue;
             };
             if inner.is_listed_as_table(&listing) {
                 self.add(schema, name, "TABLE", || Kind::Folder(inner));
             } else {
-                self.add_folder(&inner_schema(), &inner, &listing, &ancestors, stop);
+                self.add_folder(&inner_schema(), &inner, &listing, &ancestors, stop)?;
             }
         }
+        Ok(())
     }
 }
 
@@ -122,8 +123,8 @@ impl Scope {
         blocking(move |stop| {
             for source in sources.seen_by(&user) {
                 if inventory.schema.admits_prefix(&source.name)
-                    && let Ok(folder) = sources.enter(source, &user)
-                    && let Ok(listing) = folder.root.list_blocking("", stop)
+                    && let Some(folder) = if_readable(sources.enter(source, &user))?
+                    && let Some(listing) = if_readable(folder.root.list_blocking("", stop))?
                 {
                     inventory.add_folder(
                         &source.name,
@@ -131,7 +132,7 @@ impl Scope {
                         &listing,
                         &Ancestors::default(),
                         stop,
-                    );
+                    )?;
                 }
             }
             let mut tables = inventory.tables;
@@ -166,22 +167,29 @@ impl Scope {
             .collect())
     }
 
-    pub async fn columns(&self, tables: Vec<Listed>) -> Vec<(TableEntry, SchemaRef)> {
+    pub async fn columns(&self, tables: Vec<Listed>) -> Result<Vec<(TableEntry, SchemaRef)>> {
         let described = stream::iter(tables).map(|Listed { entry, kind }| async move {
             // Many tables open without once waiting, and a cancel must get through.
             tokio::task::coop::consume_budget().await;
             if let Kind::View(view) = &kind {
-                return Some((entry, Arc::clone(&view.columns)));
+                return Ok(Some((entry, Arc::clone(&view.columns))));
             }
-            match self.open(&Node { kind, ..Node::TOP }, &[]).await {
-                Ok(Dataset::Table(table)) => Some((entry, table.schema())),
-                Ok(Dataset::View(_)) | Err(_) => None,
-            }
+            Ok(
+                match if_readable(self.open(&Node { kind, ..Node::TOP }, &[]).await)? {
+                    Some(Dataset::Table(table)) => Some((entry, table.schema())),
+                    _ => None,
+                },
+            )
         });
-        described
-            .buffered(OPEN_TABLES)
-            .filter_map(std::future::ready)
-            .collect()
-            .await
+        let described = described.buffered(OPEN_TABLES);
+        described.try_filter_map(future::ok).try_collect().await
+    }
+}
+
+/// When the server itself runs short, a listing fails and is never incomplete.
+fn if_readable<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(error) if error.kind == ErrorKind::Resource => Err(error),
+        other => Ok(other.ok()),
     }
 }

@@ -199,7 +199,7 @@ impl Catalog {
         table: &NamePattern,
     ) -> Result<Vec<(TableEntry, SchemaRef)>> {
         let scope = self.scope(context);
-        Ok(scope.columns(scope.tables(schema, table).await?).await)
+        scope.columns(scope.tables(schema, table).await?).await
     }
 
     /// Drops what is cached about a table, which must exist.

@@ -110,6 +110,8 @@ async fn serve(config: Config, reloader: Reloader, runtimes: &Runtimes) -> Resul
             _ = interrupt.recv() => {}
         }
     };
+    // Past a limit on the size of files, a write must fail and the process live.
+    let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     // A taken port is the likelier mistake, so it is the one reported.
     let listeners = Listeners::bind(&config)?;
     let _claim = state::claim(&config.state_dir).map_err(|error| {

@@ -1,6 +1,5 @@
 //! What the two doors, `rpc` and `flight`, have in common.
 
-mod chain;
 mod login;
 mod roster;
 mod window;
@@ -14,7 +13,6 @@ use itertools::iproduct;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::chain::Chain;
 pub use self::login::{Refusal, apply_properties, record_login};
 pub use self::roster::{Listed, Roster};
 pub use self::window::{Hold, Window};

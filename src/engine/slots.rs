@@ -17,11 +17,12 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::scalar::ScalarValue;
 
 use super::rewrite::{any_expression, any_node, bottom_up, map_expressions};
 use super::scale::is_tiny;
-use super::taps::map_predicates;
+use super::taps::with_condition;
 use super::typing::is_comparison;
 use crate::functions::operators::uncast;
 
@@ -111,14 +112,22 @@ pub(super) fn fill(
         let call = expr.downcast_ref::<ScalarFunctionExpr>()?;
         values.get(call.fun().inner().downcast_ref::<Slot>()?.index)
     };
-    map_predicates(operators, |predicate| {
-        predicate.transform_up(|expr| {
+    let filled = operators.transform_up(|node| {
+        let Some(filter) = node.downcast_ref::<FilterExec>() else {
+            return Ok(Transformed::no(node));
+        };
+        let condition = Arc::clone(filter.predicate()).transform_up(|expr| {
             Ok(match value_of(&expr) {
                 Some(value) => Transformed::yes(lit(value.clone())),
                 None => Transformed::no(expr),
             })
+        })?;
+        Ok(match condition.transformed {
+            true => Transformed::yes(with_condition(filter, condition.data)),
+            false => Transformed::no(node),
         })
-    })
+    });
+    Ok(filled?.data)
 }
 
 pub(super) fn is_slot(expr: &Expr) -> bool {

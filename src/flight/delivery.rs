@@ -1,7 +1,7 @@
-//! Puts batches on a DoGet stream, straight from Arrow's buffers.
+//! Puts batches on a DoGet stream.
 //!
-//! tonic would copy each batch twice, and could not tell when one has been
-//! written. So the stream's gRPC messages are laid out here.
+//! tonic would copy each batch twice, on a socket's thread, and could not tell
+//! when one has been written. So the stream's gRPC messages are laid out here.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use tonic::body::Body;
 
-use crate::door::{Chain, Hold, Window};
+use crate::door::{Hold, Window};
 use crate::error::{ErrorKind, Result};
 use crate::types;
 use crate::work::Encoder;
@@ -35,11 +35,14 @@ const BODY_FIELD: u32 = 1000;
 /// A marker, then the length of the header that follows.
 const IPC_PREFIX_BYTES: usize = 8;
 
+const GRPC_PREFIX_BYTES: usize = 5;
+const NOT_COMPRESSED: u8 = 0;
+
 /// One batch as a gRPC message.
 pub(super) struct Parcel {
     pub schema: SchemaRef,
     pub update_count: Option<u64>,
-    chunks: Vec<Bytes>,
+    message: Bytes,
 }
 
 impl Parcel {
@@ -50,33 +53,29 @@ impl Parcel {
         drop(batch);
         let _schema_header = take_header(&mut buffers);
         let header = take_header(&mut buffers);
-        let mut chunks = message(
-            FlightData {
-                data_header: header.into(),
-                ..FlightData::default()
-            },
-            buffers,
-        )?;
-        let hold = window.enter(chunks.iter().map(Bytes::len).sum()).await?;
-        let last = chunks.pop().unwrap_or_default();
-        chunks.push(Bytes::from_owner(Held { last, _hold: hold }));
+        let head = FlightData {
+            data_header: header.into(),
+            ..FlightData::default()
+        };
+        let message = message(head, buffers)?;
+        let _hold = window.enter(message.len()).await?;
         metrics::counter!("rpc_sent_rows_total").increment(rows as u64);
         Ok(Self {
             schema,
             update_count: None,
-            chunks,
+            message: Bytes::from_owner(Held { message, _hold }),
         })
     }
 }
 
 struct Held {
-    last: Bytes,
+    message: Vec<u8>,
     _hold: Hold,
 }
 
 impl AsRef<[u8]> for Held {
     fn as_ref(&self) -> &[u8] {
-        &self.last
+        &self.message
     }
 }
 
@@ -101,21 +100,21 @@ fn take_header(stream: &mut VecDeque<Buffer>) -> Vec<u8> {
     take(length as usize)
 }
 
-fn message(head: FlightData, body: VecDeque<Buffer>) -> Result<Vec<Bytes>> {
+/// In one piece, since HTTP/2 makes a system call for each.
+fn message(head: FlightData, body: VecDeque<Buffer>) -> Result<Vec<u8>> {
     let body_bytes: usize = body.iter().map(Buffer::len).sum();
     let mut fields = head.encode_to_vec();
     encode_key(BODY_FIELD, WireType::LengthDelimited, &mut fields);
     encode_varint(body_bytes as u64, &mut fields);
     let length = i32::try_from(fields.len() + body_bytes)
         .map_err(|_| ErrorKind::Resource.error("A row of more than 2 GB cannot be sent"))?;
-    // Its first byte says that the message is not compressed.
-    let mut start = vec![0];
-    start.put_i32(length);
-    start.extend(fields);
-    let mut chain = Chain::default();
-    chain.push(Buffer::from_vec(start));
-    body.into_iter().for_each(|buffer| chain.push(buffer));
-    Ok(chain.finish())
+    let mut message = Vec::with_capacity(GRPC_PREFIX_BYTES + fields.len() + body_bytes);
+    message.put_u8(NOT_COMPRESSED);
+    message.put_i32(length);
+    message.extend(fields);
+    body.iter()
+        .for_each(|buffer| message.extend_from_slice(buffer));
+    Ok(message)
 }
 
 pub(super) struct BatchEncoder {
@@ -156,13 +155,14 @@ impl Streamed {
         parcels: impl Stream<Item = Result<Parcel, Status>> + Send + 'static,
     ) -> Result<Self> {
         let schema = SchemaAsIpc::new(schema, &IpcWriteOptions::default()).into();
-        let batches = parcels.map(|parcel| parcel.map(|parcel| parcel.chunks));
-        let items = stream::iter([Ok(message(schema, VecDeque::new())?)])
+        let batches = parcels.map(|parcel| parcel.map(|parcel| parcel.message));
+        let items = stream::iter([Ok(message(schema, VecDeque::new())?.into())])
             .chain(batches)
             .chain(stream::iter([Err(Status::ok(""))]));
         // Nothing after the first trailers is read.
-        let frames = items.flat_map(|item| stream::iter(frames(item)));
-        let body = Body::new(StreamBody::new(frames.map(Ok::<_, Infallible>)));
+        let body = Body::new(StreamBody::new(
+            items.map(|item| Ok::<_, Infallible>(frame(item))),
+        ));
         Ok(Self(Arc::new(Mutex::new(Some(body)))))
     }
 
@@ -171,18 +171,17 @@ impl Streamed {
     }
 }
 
-fn frames(item: Result<Vec<Bytes>, Status>) -> Vec<Frame<Bytes>> {
+fn frame(item: Result<Bytes, Status>) -> Frame<Bytes> {
     match item {
-        Ok(chunks) => {
-            let bytes: usize = chunks.iter().map(Bytes::len).sum();
-            metrics::counter!("rpc_sent_bytes_total").increment(bytes as u64);
-            chunks.into_iter().map(Frame::data).collect()
+        Ok(message) => {
+            metrics::counter!("rpc_sent_bytes_total").increment(message.len() as u64);
+            Frame::data(message)
         }
         Err(status) => {
             let mut trailers = HeaderMap::new();
             // Only a message that cannot be escaped fails, and the code is set before it.
             let _ = status.add_header(&mut trailers);
-            vec![Frame::trailers(trailers)]
+            Frame::trailers(trailers)
         }
     }
 }

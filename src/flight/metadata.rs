@@ -7,7 +7,6 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow_flight::error::FlightError;
-use arrow_flight::sql::metadata::SqlInfoDataBuilder;
 use arrow_flight::sql::{Command, CommandGetDbSchemas, CommandGetTables};
 
 use super::{Caller, schemas, server_info, unsupported_command};
@@ -32,7 +31,7 @@ pub(super) fn schema(listing: Command) -> Result<SchemaRef> {
         Command::CommandGetDbSchemas(schemas) => schemas.into_builder().schema(),
         Command::CommandGetTables(tables) => tables.into_builder().schema(),
         Command::CommandGetTableTypes(types) => types.into_builder().schema(),
-        Command::CommandGetSqlInfo(_) => Arc::new(SqlInfoDataBuilder::schema().clone()),
+        Command::CommandGetSqlInfo(_) => Arc::new(server_info::capabilities_schema()),
         Command::CommandGetXdbcTypeInfo(_) => server_info::types()?.schema(),
         Command::CommandGetPrimaryKeys(_) => primary_keys(),
         Command::CommandGetExportedKeys(_)
@@ -48,6 +47,7 @@ pub(super) async fn list(
     listing: Command,
 ) -> Result<(SchemaRef, Vec<RecordBatch>)> {
     let (shared, context) = (&caller.flight.shared, caller.login.session.context());
+    let schema = schema(listing.clone())?;
     let batch = match listing {
         Command::CommandGetCatalogs(catalogs) => {
             let mut rows = catalogs.into_builder();
@@ -80,9 +80,9 @@ pub(super) async fn list(
             server_info::types()?.record_batch(wanted.data_type)?
         }
         // No table has keys.
-        other => RecordBatch::new_empty(schema(other)?),
+        _ => RecordBatch::new_empty(Arc::clone(&schema)),
     };
-    Ok((batch.schema(), halves(batch)))
+    Ok((schema, halves(batch)))
 }
 
 fn halves(batch: RecordBatch) -> Vec<RecordBatch> {

@@ -36,19 +36,18 @@ impl Handle {
         decode(bytes, "The prepared statement's handle")
     }
 
-    /// Puts `messages` in the place of any values that it had.
-    pub fn bind(self, messages: Vec<FlightData>) -> Self {
-        let messages = messages
-            .into_iter()
-            .filter(|message| !message.data_header.is_empty());
-        let values = messages.map(|message| FlightData {
-            flight_descriptor: None,
-            ..message
-        });
-        Self {
-            values: values.collect(),
-            ..self
-        }
+    /// Puts the values in `messages`, if there are any, in the place of its own.
+    pub fn bind(self, mut messages: Vec<FlightData>) -> Self {
+        messages.retain(|message| !message.data_header.is_empty());
+        messages
+            .iter_mut()
+            .for_each(|message| message.flight_descriptor = None);
+        let values = if messages.is_empty() {
+            self.values
+        } else {
+            messages
+        };
+        Self { values, ..self }
     }
 
     /// The values for each run. A statement without parameters runs once.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, Schema, TimeUnit};
 use arrow_flight::sql::metadata::{
     SqlInfoData, SqlInfoDataBuilder, XdbcTypeInfo, XdbcTypeInfoData, XdbcTypeInfoDataBuilder,
 };
@@ -14,7 +14,7 @@ use arrow_flight::sql::{
 use crate::config::Identity;
 use crate::error::Result;
 use crate::session::Context;
-use crate::types::SqlType;
+use crate::types::{self, SqlType};
 use crate::{door, functions, sql};
 
 const SUPPORTED: &[SqlInfo] = &[
@@ -148,6 +148,31 @@ pub(super) fn capabilities(identity: &Identity, context: &Context) -> Result<Sql
     }
     info.append(SqlInfo::SqlSupportsConvert, conversions());
     Ok(info.build()?)
+}
+
+/// `arrow-flight` gives the members of its map other names than Java's reader looks for.
+pub(super) fn capabilities_schema() -> Schema {
+    fn renamed(field: &FieldRef) -> FieldRef {
+        let data_type = match field.data_type() {
+            DataType::Union(members, mode) => DataType::Union(
+                members
+                    .iter()
+                    .map(|(id, member)| (id, renamed(member)))
+                    .collect(),
+                *mode,
+            ),
+            DataType::Map(..) => types::map_of(DataType::Int32, types::list_of(DataType::Int32)),
+            other => other.clone(),
+        };
+        Field::clone(field).with_data_type(data_type).into()
+    }
+    Schema::new(
+        SqlInfoDataBuilder::schema()
+            .fields()
+            .iter()
+            .map(renamed)
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn conversions() -> BTreeMap<i32, Vec<i32>> {

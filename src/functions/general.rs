@@ -21,6 +21,11 @@ pub(super) fn functions() -> Vec<Function> {
         }),
         null_test("isnull", true),
         null_test("isnotnull", false),
+        // Lets the tests see what a fault in a function does.
+        #[cfg(debug_assertions)]
+        Function::new("debug_panic").form(&[Any], DataType::Int64, |_| {
+            panic!("debug_panic was called")
+        }),
     ]
 }
 

@@ -18,7 +18,7 @@ use super::handshake::{Driver, Peer};
 use super::outbox::{Outbox, Parcel};
 use super::proto::{QueryData, QueryResult, QueryState, RpcMode, RpcType};
 use crate::error::{Error, Result};
-use crate::work::{Batching, Encoder, Event, Outcome, Results};
+use crate::work::{Encoder, Event, Outcome, Results};
 
 /// A query that ends this soon shares one write with its handle. For any other
 /// the handle goes ahead, since a client cannot cancel without it.
@@ -48,15 +48,10 @@ impl Encoder for BatchEncoder {
         batch::result_schema(schema, self.peer.complex_types, self.peer.format)
     }
 
-    fn batching(&self) -> Batching {
-        let is_jdbc = matches!(self.peer.driver, Driver::DremioJdbc | Driver::DrillJdbc);
-        Batching {
-            max_rows: if is_jdbc {
-                MAX_JDBC_BATCH_ROWS
-            } else {
-                MAX_BATCH_ROWS
-            },
-            needs_full_batches: self.peer.driver != Driver::Other,
+    fn max_batch_rows(&self) -> usize {
+        match self.peer.driver {
+            Driver::DremioJdbc | Driver::DrillJdbc => MAX_JDBC_BATCH_ROWS,
+            Driver::Native | Driver::Other => MAX_BATCH_ROWS,
         }
     }
 

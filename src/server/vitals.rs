@@ -8,6 +8,7 @@ use arrow::datatypes::DataType::{Boolean, Int32, Int64, Timestamp, Utf8};
 use arrow::datatypes::TimeUnit;
 use chrono::Utc;
 use metrics::gauge;
+use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 
 use crate::catalog::SystemTable;
@@ -50,6 +51,8 @@ impl Vitals {
         }
         gauge!("connections_active").set(self.connections.len() as f64);
         gauge!("jobs_active").set(self.foremen.live_count() as f64);
+        let sockets = Handle::current().metrics().num_alive_tasks();
+        gauge!("tasks_active").set((sockets + self.shared.worker.pool().task_count()) as f64);
         for (lane, depth) in self.shared.worker.pool().depths() {
             gauge!("command_pool_depth", "lane" => lane).set(depth as f64);
         }

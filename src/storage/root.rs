@@ -7,6 +7,7 @@ use std::{fmt, io};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 use super::blocking::{Stop, blocking};
 use super::cache::Caches;
@@ -151,6 +152,14 @@ impl Root {
                 unreadable(&label, "its name is not UTF-8")
             }
             io::ErrorKind::NotFound => changed(&label),
+            // No fault of the file's, so a listing must not leave it out.
+            _ if matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
+            ) =>
+            {
+                ErrorKind::Resource.error(unreadable(&label, error).message)
+            }
             _ => unreadable(&label, error),
         }
     }

@@ -112,6 +112,10 @@ fn describe() {
         "Open connections to the user and Flight ports"
     );
     describe_gauge!(
+        "tasks_active",
+        "Async tasks, of connections and queries alike"
+    );
+    describe_gauge!(
         "jobs_active",
         "Statements that are queued, planning, running or paused"
     );
@@ -133,7 +137,7 @@ fn describe() {
     );
     describe_counter!("jobs_total", "Statements that have ended, by state");
     describe_counter!("plan_cache_hits_total", "Queries that ran on a kept plan");
-    describe_counter!("logins_total", "Handshakes, by result");
+    describe_counter!("logins_total", "Logins, by result");
     describe_counter!(
         "rpc_calls_total",
         "Requests that have been answered, by type"

@@ -12,28 +12,9 @@ use crate::types;
 
 const TARGET_BYTES: usize = 1 << 20;
 
-/// How a client needs its rows cut.
-#[derive(Debug, Clone, Copy)]
-pub struct Batching {
-    pub max_rows: usize,
-    /// Whether even batches that are large already are merged, which copies them.
-    pub needs_full_batches: bool,
-}
-
-impl Default for Batching {
-    fn default() -> Self {
-        Self {
-            max_rows: usize::MAX,
-            needs_full_batches: false,
-        }
-    }
-}
-
 pub(super) struct Batcher {
     client_schema: SchemaRef,
     max_rows: usize,
-    /// A batch is full at this size.
-    least_bytes: usize,
     /// Engine batches with their sizes. Only a single row can be a large one.
     pieces: VecDeque<(RecordBatch, usize)>,
     bytes: usize,
@@ -41,15 +22,10 @@ pub(super) struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(client_schema: SchemaRef, batching: Batching) -> Self {
+    pub fn new(client_schema: SchemaRef, max_rows: usize) -> Self {
         Self {
             client_schema,
-            max_rows: batching.max_rows,
-            least_bytes: if batching.needs_full_batches {
-                TARGET_BYTES
-            } else {
-                TARGET_BYTES / 4
-            },
+            max_rows,
             pieces: VecDeque::new(),
             bytes: 0,
             rows: 0,
@@ -76,14 +52,14 @@ impl Batcher {
     /// for the last batch, which goes out with the outcome.
     pub fn overflows(&self) -> bool {
         let last = self.pieces.back().map_or(0, |(_, bytes)| *bytes);
-        self.bytes - last >= self.least_bytes || self.rows > self.max_rows
+        self.bytes - last >= TARGET_BYTES || self.rows > self.max_rows
     }
 
     /// The next batch, in the client's types.
     pub fn pop(&mut self) -> Result<RecordBatch> {
         let (mut parts, mut bytes, mut rows) = (Vec::new(), 0, 0);
         while let Some((piece, size)) = self.pieces.pop_front_if(|(piece, _)| {
-            bytes < self.least_bytes && rows + piece.num_rows() <= self.max_rows
+            bytes < TARGET_BYTES && rows + piece.num_rows() <= self.max_rows
         }) {
             bytes += size;
             rows += piece.num_rows();
@@ -109,13 +85,7 @@ mod tests {
             let values = StringArray::from_iter_values(lengths.iter().map(|&n| "x".repeat(n)));
             RecordBatch::try_from_iter_with_nullable([("s", Arc::new(values) as _, true)]).unwrap()
         };
-        let mut batcher = Batcher::new(
-            batch_of(&[]).schema(),
-            Batching {
-                max_rows,
-                needs_full_batches: true,
-            },
-        );
+        let mut batcher = Batcher::new(batch_of(&[]).schema(), max_rows);
         let mut output = Vec::new();
         for lengths in input {
             batcher.push(batch_of(lengths));

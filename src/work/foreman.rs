@@ -111,7 +111,7 @@ impl<E: Encoder> Foreman<E> {
             job.enter(Phase::Queued);
             wanted.await;
         }
-        let batcher = Batcher::new(Arc::clone(&schema), self.encoder.batching());
+        let batcher = Batcher::new(Arc::clone(&schema), self.encoder.max_batch_rows());
         let (engine, parameters) = (&self.worker.engine, &self.request.parameters);
         let rows = turn
             .run(job.start(engine, &query.compiled, parameters))

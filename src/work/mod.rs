@@ -23,7 +23,6 @@ use datafusion::scalar::ScalarValue;
 use futures::FutureExt;
 use uuid::Uuid;
 
-pub use self::batcher::Batching;
 use self::foreman::Foreman;
 pub use self::job::Outcome;
 pub use self::lane::Priority;

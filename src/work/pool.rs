@@ -77,6 +77,13 @@ impl CommandPool {
         [&self.planning, &self.running].map(|lane| (lane.name, lane.depth()))
     }
 
+    pub fn task_count(&self) -> usize {
+        [&self.commands, &self.engine]
+            .map(|runtime| runtime.metrics().num_alive_tasks())
+            .iter()
+            .sum()
+    }
+
     pub(super) fn start(&self, foreman: impl Future<Output = ()> + Send + 'static) {
         self.commands.spawn(foreman);
     }

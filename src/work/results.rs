@@ -7,7 +7,6 @@ use arrow::datatypes::{Schema, SchemaRef};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::batcher::Batching;
 use super::job::{Job, Outcome};
 use super::manager::shutting_down;
 use crate::error::{Error, ErrorKind, Result};
@@ -26,8 +25,8 @@ pub trait Encoder: Send + Sync + 'static {
         async {}
     }
 
-    fn batching(&self) -> Batching {
-        Batching::default()
+    fn max_batch_rows(&self) -> usize {
+        usize::MAX
     }
 
     /// Waits while the client has too much unread, which is the back-pressure.

@@ -199,6 +199,7 @@ async fn what_cannot_spill_fails_alone() {
     let (_server, client) = with_wide_table().await;
     for sql in [
         "SELECT ARRAY_AGG(s) FROM $scratch.wide",
+        "SELECT LISTAGG(s) FROM $scratch.wide",
         "SELECT MAX(a.s || b.s) FROM $scratch.wide a, $scratch.wide b",
         "SELECT s, SUM(id) OVER () FROM $scratch.wide",
     ] {

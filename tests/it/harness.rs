@@ -12,7 +12,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::parquet::arrow::ArrowWriter;
 use gangway::client::{Client, Login};
 use gangway::error::Error;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tempfile::TempDir;
 
 pub const ADMIN: &str = "ana";
@@ -162,6 +162,17 @@ impl Server {
         kill_process(Pid::from_child(&self.process.0), signal).unwrap();
     }
 
+    /// Sets the process's soft limit, and returns the one that it had.
+    pub fn limit(&self, resource: Resource, current: Option<u64>) -> Option<u64> {
+        let limit = Rlimit {
+            current,
+            ..getrlimit(resource)
+        };
+        prlimit(Some(Pid::from_child(&self.process.0)), resource, limit)
+            .unwrap()
+            .current
+    }
+
     pub fn wait(&mut self) -> ExitStatus {
         self.process.0.wait().unwrap()
     }
@@ -174,7 +185,7 @@ impl Server {
         fs::read_to_string(self.path("log")).unwrap()
     }
 
-    /// The address that the ready line gives for `rpc` or `metrics`.
+    /// The address that the ready line gives for `rpc`, `metrics` or `flight`.
     pub fn address(&self, name: &str) -> SocketAddr {
         let mut pairs = self
             .ready_line

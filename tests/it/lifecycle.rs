@@ -13,11 +13,13 @@ use crate::harness::{
 async fn the_ready_line_has_the_real_ports_and_the_samples_are_served() {
     let server = Server::start();
     let expected = format!(
-        "gangway ready rpc=127.0.0.1:{} metrics={}\n",
+        "gangway ready rpc=127.0.0.1:{} metrics={} flight={}\n",
         server.port(),
-        server.address("metrics")
+        server.address("metrics"),
+        server.address("flight")
     );
     assert_eq!(server.ready_line, expected);
+    assert!(server.get("/").starts_with("HTTP/1.0 200"));
     assert!(
         !rows(&server.client().await, "SHOW TABLES IN samples")
             .await

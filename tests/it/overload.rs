@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::harness::{ADMIN, PASSWORD, Server, Setup, eventually, rows, series};
 
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 /// Only keeps a fault from hanging the test.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// More rows than any test lives to read.
@@ -80,7 +80,7 @@ async fn peers(server: &Server, count: usize, bytes: &[u8]) -> Vec<TcpStream> {
     sockets
 }
 
-async fn assert_closed_by_server(mut socket: TcpStream) {
+pub async fn assert_closed_by_server(mut socket: TcpStream) {
     // A reset is a close too.
     let drained = timeout(PATIENCE, tokio::io::copy(&mut socket, &mut sink())).await;
     assert!(drained.is_ok(), "the server kept the connection");
@@ -105,7 +105,7 @@ async fn read_series(client: &Client, last: i64, pause: impl Future<Output = ()>
 }
 
 /// Another user logs in, browses, and reads a result of many full batches.
-async fn assert_serves(server: &Server) {
+pub async fn assert_serves(server: &Server) {
     let served = timeout(PATIENCE, async {
         let client = server.client_as("cy").await;
         assert!(
@@ -121,7 +121,7 @@ async fn assert_serves(server: &Server) {
 }
 
 /// Waits until the server has written all that its clients will take.
-async fn until_writes_stall(server: &Server) {
+pub async fn until_writes_stall(server: &Server) {
     eventually("writes stall", async || {
         let before = server.metric("rpc_sent_bytes_total");
         sleep(Duration::from_secs(1)).await;
@@ -130,7 +130,7 @@ async fn until_writes_stall(server: &Server) {
     .await;
 }
 
-async fn assert_idle(server: &Server) {
+pub async fn assert_idle(server: &Server) {
     for gauge in [
         "connections_active",
         "jobs_active",

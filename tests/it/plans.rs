@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use gangway::client::{Client, Login};
+use gangway::rpc::proto::ParameterValue;
 
-use crate::harness::{Server, Setup, failure, rows, write_file};
+use crate::harness::{Server, Setup, failure, lines, rows, write_file};
 
 /// Runs `sql` often enough that its operators are kept too.
 async fn repeated(client: &Client, sql: &str) -> Vec<String> {
@@ -133,4 +134,64 @@ async fn users_and_settings_do_not_share_plans() {
     .unwrap();
     assert_eq!(repeated(&brackets, "SELECT 1 AS [n]").await, ["1"]);
     failure(&server.client().await, "SELECT 1 AS [n]").await;
+}
+
+async fn with_values(client: &Client, sql: &str, values: &[ParameterValue]) -> Vec<String> {
+    let prepared = client.prepare(sql).await.unwrap();
+    let mut run = client.execute(&prepared, values.to_vec()).await.unwrap();
+    lines(&run.collect().await.unwrap())
+}
+
+fn long(value: i64) -> ParameterValue {
+    ParameterValue {
+        long_value: Some(value),
+        ..Default::default()
+    }
+}
+
+#[tokio::test]
+async fn a_lookup_is_planned_once_and_answers_as_with_literals() {
+    let server = Setup::new().source("lake").start();
+    let file = server.path("lake/t.csv");
+    write_file(&file, "n,f,s\n1,-0.0,a\n2,1.5,b\n3,,\n,2.0,2\n");
+    // A file that has only just changed is not trusted yet.
+    tokio::time::sleep(Duration::from_millis(2100)).await;
+    let client = server.client().await;
+    let open = [
+        "SELECT s FROM lake.t WHERE n = ?",
+        "SELECT n FROM lake.t WHERE ? = f OR n > ?",
+        "SELECT n FROM lake.t WHERE n BETWEEN ? AND 2 ORDER BY n DESC LIMIT 1",
+        "SELECT count(*), max(m) FROM (SELECT n + 1 AS m FROM lake.t) t WHERE m <> ?",
+    ];
+    let closed = [
+        "SELECT n FROM lake.t ORDER BY n LIMIT ?",
+        "SELECT n + ? FROM lake.t WHERE n >= ?",
+        "SELECT n FROM lake.t WHERE n IN (?, 3)",
+    ];
+    for (statements, hits) in [(&open[..], 3.0), (&closed[..], 0.0)] {
+        for sql in statements {
+            let before = server.metric("plan_cache_hits_total");
+            for value in 0..4 {
+                let values = vec![long(value); sql.matches('?').count()];
+                let literal = rows(&client, &sql.replace('?', &value.to_string())).await;
+                assert_eq!(
+                    with_values(&client, sql, &values).await,
+                    literal,
+                    "{sql} with {value}"
+                );
+            }
+            assert_eq!(
+                server.metric("plan_cache_hits_total") - before,
+                hits,
+                "{sql}"
+            );
+        }
+    }
+    let text = ParameterValue {
+        string_value: Some("2".to_owned()),
+        ..Default::default()
+    };
+    assert_eq!(with_values(&client, open[0], &[text]).await, ["b"]);
+    write_file(&file, "n,f,s\n1,0.5,z\n");
+    assert_eq!(with_values(&client, open[0], &[long(1)]).await, ["z"]);
 }

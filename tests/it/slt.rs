@@ -1,11 +1,11 @@
-//! Runs each sqllogictest file under `tests/slt` on a server of its own.
+//! Runs each sqllogictest file under `tests/slt` on a server of its own,
+//! once through each door.
 //!
 //! A cell is the text of `getString` in Dremio's JDBC driver, `NULL` or
 //! `(empty)`. The folder `x/` beside `x.slt` is served as `lake`. After
 //! `connection drill`, a record runs as Drill's JDBC driver would run it.
 //!
-//! `SLT` names a file or folder to run in place of all, and `SLT_PORT` a running
-//! server to use.
+//! `SLT` names a file or folder to run in place of all.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -13,14 +13,22 @@ use std::{env, fs};
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use gangway::client::{Client, Login};
-use gangway::error::Error;
 use gangway::rpc::batch::Format;
 use gangway::types::text;
 use sqllogictest::{AsyncDB, Connection, DBOutput, DefaultColumnType, Record, Runner};
 
-use crate::harness::{ADMIN, PASSWORD, Server, Setup};
+use crate::flight::Flight;
+use crate::harness::{Server, Setup};
 
-struct Session(Client);
+enum Session {
+    Rpc(Client),
+    Flight(Box<Flight>),
+}
+
+/// A failure's text, which is the same through both doors.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Error(String);
 
 #[async_trait]
 impl AsyncDB for Session {
@@ -28,7 +36,14 @@ impl AsyncDB for Session {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
-        let batches = self.0.collect(sql).await?;
+        let batches = match self {
+            Self::Rpc(client) => client.collect(sql).await.map_err(|error| error.to_string()),
+            Self::Flight(client) => client
+                .collect(sql)
+                .await
+                .map_err(|status| status.message().to_owned()),
+        };
+        let batches = batches.map_err(Error)?;
         Ok(DBOutput::Rows {
             types: vec![DefaultColumnType::Any; batches[0].num_columns()],
             rows: batches.iter().flat_map(cells).collect(),
@@ -82,15 +97,24 @@ fn is_for_drill(record: &Record<DefaultColumnType>) -> bool {
 }
 
 /// Goes on after a failure, so that one run shows them all.
-async fn failures(file: &Path, port: u16) -> Vec<String> {
+async fn failures(file: &Path, through_flight: bool) -> Vec<String> {
+    let server = &server_for(file);
     let [mut dremio, mut drill] =
         [Format::Dremio23, Format::Drill { var_decimal: true }].map(|format| {
             Runner::new(move || async move {
-                let login = Login {
-                    format,
-                    ..Login::new("127.0.0.1", port, ADMIN, PASSWORD)
-                };
-                Client::connect(&login).await.map(Session)
+                Ok(match format {
+                    Format::Dremio23 if through_flight => {
+                        Session::Flight(Box::new(Flight::admin(server).await))
+                    }
+                    _ => Session::Rpc(
+                        Client::connect(&Login {
+                            format,
+                            ..server.login()
+                        })
+                        .await
+                        .unwrap(),
+                    ),
+                })
             })
         });
     let mut failures = Vec::new();
@@ -109,16 +133,22 @@ async fn failures(file: &Path, port: u16) -> Vec<String> {
 
 #[tokio::test]
 async fn every_file_passes() {
+    run_files(false).await;
+}
+
+#[tokio::test]
+async fn every_file_passes_through_flight() {
+    run_files(true).await;
+}
+
+async fn run_files(through_flight: bool) {
     let root = env::var_os("SLT").unwrap_or_else(|| "tests/slt".into());
     let mut files = files(Path::new(&root));
     files.sort();
     assert!(!files.is_empty(), "no .slt file in {root:?}");
     let mut failed = Vec::new();
     for file in files {
-        failed.extend(match env::var("SLT_PORT") {
-            Ok(port) => failures(&file, port.parse().unwrap()).await,
-            Err(_) => failures(&file, server_for(&file).port()).await,
-        });
+        failed.extend(failures(&file, through_flight).await);
     }
     assert!(
         failed.is_empty(),

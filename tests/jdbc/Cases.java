@@ -29,6 +29,13 @@ final class Cases {
     }
   }
 
+  /** Adds a case for something that one family's driver cannot do. */
+  void addExcept(Family unable, String name, Body body) {
+    if (family != unable) {
+      add(name, body);
+    }
+  }
+
   /** Adds a query that must give {@code rows}, each with its cells joined by {@code |}. */
   void query(String name, String sql, String... rows) {
     add(name, db -> db.expect(sql, rows));

@@ -15,7 +15,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
 
-/** Reads results as text that loses nothing, and is the same for both families. */
+/** Reads results as text that loses nothing, and is the same for all families. */
 final class Cells {
   private Cells() {}
 
@@ -41,7 +41,10 @@ final class Cells {
     for (int column = 1; column <= columns.getColumnCount(); column++) {
       labels.add(columns.getColumnLabel(column));
     }
-    return labels;
+    // The Flight driver lists the columns of a statement twice until it has a row.
+    var half = labels.subList(0, labels.size() / 2);
+    boolean isFlights = columns.getClass().getName().contains("arrow.driver");
+    return isFlights && half.equals(labels.subList(half.size(), labels.size())) ? half : labels;
   }
 
   static String text(ResultSet result, int column) throws SQLException {
@@ -57,12 +60,15 @@ final class Cells {
       return timestamp.toLocalDateTime().toString();
     } else if (value instanceof Time time) {
       return LocalTime.ofInstant(Instant.ofEpochMilli(time.getTime()), ZoneOffset.UTC).toString();
+    } else if (value instanceof Period period) {
+      return period.normalized().toString();
     } else if (value instanceof List || value instanceof Map) {
       return result.getString(column).replaceAll("\\s", "");
     }
     return switch (result.getMetaData().getColumnTypeName(column)) {
       case "INTERVAL YEAR TO MONTH" -> months(value.toString());
       case "INTERVAL DAY TO SECOND" -> duration(value.toString());
+      case "FLOAT" -> String.valueOf(((Number) value).floatValue());
       default -> value.toString();
     };
   }

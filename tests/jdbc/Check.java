@@ -20,10 +20,15 @@ final class Check {
   }
 
   /** Requires an {@link SQLException} whose message has all of {@code words}. */
-  static SQLException fails(Action action, String... words) {
+  static Exception fails(Action action, String... words) {
     try {
       action.run();
-    } catch (SQLException failure) {
+    } catch (SQLException | RuntimeException failure) {
+      // The Flight driver lets its own exception through.
+      if (failure instanceof RuntimeException unchecked
+          && !failure.getClass().getSimpleName().equals("FlightRuntimeException")) {
+        throw unchecked;
+      }
       for (String word : words) {
         that(failure.getMessage().contains(word), "no '" + word + "' in: " + failure.getMessage());
       }

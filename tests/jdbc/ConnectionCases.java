@@ -34,15 +34,19 @@ final class ConnectionCases {
     Check.equal("Gangway (Dremio-compatible)", meta.getDatabaseProductName());
     String version = meta.getDatabaseProductVersion();
     Check.that(version.startsWith("25.2.0"), version);
-    Check.equal(25, meta.getDatabaseMajorVersion());
-    Check.equal(2, meta.getDatabaseMinorVersion());
+    // The Flight driver gives its own numbers.
+    if (db.driver.family() != Family.FLIGHT) {
+      Check.equal(25, meta.getDatabaseMajorVersion());
+      Check.equal(2, meta.getDatabaseMinorVersion());
+    }
     db.expect("SELECT version FROM sys.version", version);
   }
 
   private static void wrongLogin(Session db) {
-    Check.fails(() -> db.with("password", "wrong"), "AUTH_FAILED");
-    Check.fails(() -> db.with("password", ""), "AUTH_FAILED");
-    Check.fails(() -> db.with("user", "nobody"), "AUTH_FAILED");
+    String status = db.driver.family() == Family.FLIGHT ? "UNAUTHENTICATED" : "AUTH_FAILED";
+    Check.fails(() -> db.with("password", "wrong"), status);
+    Check.fails(() -> db.with("password", ""), status);
+    Check.fails(() -> db.with("user", "nobody"), status);
   }
 
   private static void schemaProperty(Session db) throws Exception {
@@ -83,7 +87,8 @@ final class ConnectionCases {
             new Quoting("quoting", "double_quote", "\"a b\""),
             new Quoting("quoting", "BRACKET", "[a b]"),
             new Quoting("quoting_identifiers", "\"", "\"a b\""))) {
-      try (Connection quoted = db.with(quoting.key, quoting.value).connection) {
+      try (var session = db.with(quoting.key, quoting.value)) {
+        Connection quoted = session.connection;
         Check.equal(quoting.name.substring(0, 1), quoted.getMetaData().getIdentifierQuoteString());
         var result = quoted.createStatement().executeQuery("SELECT 1 AS " + quoting.name);
         Check.equal(List.of("a b"), Cells.labels(result.getMetaData()));

@@ -1,7 +1,8 @@
-/** The two lines of drivers that speak the protocol. */
+/** The two lines of drivers for the user port, and Arrow's for the Flight port. */
 enum Family {
   DREMIO("jdbc:dremio:direct=", "\""),
-  DRILL("jdbc:drill:drillbit=", "`");
+  DRILL("jdbc:drill:drillbit=", "`"),
+  FLIGHT("jdbc:arrow-flight-sql://", "\"");
 
   final String urlPrefix;
   final String quote;

@@ -24,32 +24,42 @@ record JdbcDriver(Driver driver, Family family, Transport transport) {
         }
       }
     }
-    throw new IOException(jar + " holds neither Dremio's driver nor Drill's");
+    throw new IOException(jar + " holds no driver of Dremio's, Drill's or Arrow's");
   }
 
   /** Logs in as the admin, unless {@code overrides} says otherwise. */
   Connection connect(Server server, Map<String, String> overrides) throws SQLException {
     var properties = new Properties();
     properties.putAll(Map.of("user", Server.ADMIN, "password", Server.PASSWORD));
+    // The Flight driver starts TLS unless it is told not to.
+    properties.put(tlsSwitch(), "false");
+    // With its default of 1, a statement that waits for rows holds up its connection.
+    properties.put("threadPoolSize", "16");
     if (transport.isTls()) {
       properties.putAll(tls(server.trustStore().toString()));
     }
     properties.putAll(overrides);
-    return driver.connect(family.urlPrefix + "localhost:" + server.port(), properties);
+    int port = family == Family.FLIGHT ? server.flightPort() : server.port();
+    return driver.connect(family.urlPrefix + "localhost:" + port, properties);
   }
 
   String tlsSwitch() {
-    return family == Family.DREMIO ? "ssl" : "enableTLS";
+    return switch (family) {
+      case DREMIO -> "ssl";
+      case DRILL -> "enableTLS";
+      case FLIGHT -> "useEncryption";
+    };
   }
 
   String trustStoreKey() {
-    return family == Family.DREMIO ? "trustStore" : "trustStorePath";
+    return family == Family.DRILL ? "trustStorePath" : "trustStore";
   }
 
   private Map<String, String> tls(String trustStore) {
     return Map.ofEntries(
         Map.entry(tlsSwitch(), "true"),
         Map.entry(trustStoreKey(), trustStore),
+        Map.entry("useSystemTrustStore", "false"),
         Map.entry("trustStoreType", "PKCS12"),
         Map.entry("trustStorePassword", Server.STORE_PASSWORD),
         Map.entry("TLSProtocol", transport.protocol));

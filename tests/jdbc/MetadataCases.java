@@ -21,20 +21,26 @@ final class MetadataCases {
     browse(cases, "patterns", MetadataCases::patterns);
     browse(cases, "getColumns", MetadataCases::columns);
     browse(cases, "a broken file breaks no listing", MetadataCases::brokenFile);
+    // Flight SQL has them sorted by schema first.
+    cases.addExcept(Family.FLIGHT, "metadata/tables come by type", MetadataCases::tableOrder);
+    cases.addExcept(
+        Family.FLIGHT, "metadata by SQL/tables come by type", bySql(MetadataCases::tableOrder));
+    cases.add(Family.FLIGHT, "metadata/table types and keys", MetadataCases::typesAndKeys);
     cases.add("metadata/escapes", MetadataCases::escapes);
     // Drill's driver writes LIKE without its ESCAPE clause.
     cases.add(Family.DREMIO, "metadata by SQL/escapes", bySql(MetadataCases::escapes));
-    cases.add("metadata/patterns ignore case", MetadataCases::caseBlind);
+    // The Flight driver matches the names of columns itself.
+    cases.addExcept(Family.FLIGHT, "metadata/patterns ignore case", MetadataCases::caseBlind);
     cases.add("metadata/every listed table can be queried", MetadataCases::listedTables);
     cases.add("metadata/every getter answers", MetadataCases::getters);
     cases.add("metadata/claims are true", MetadataCases::claims);
   }
 
   private static void browse(Cases cases, String name, Browse browse) {
-    String catalog = cases.family.name();
+    String catalog = cases.family == Family.DRILL ? "DRILL" : "DREMIO";
     Cases.Body body = db -> browse.run(db.connection.getMetaData(), catalog);
     cases.add("metadata/" + name, body);
-    cases.add("metadata by SQL/" + name, bySql(body));
+    cases.addExcept(Family.FLIGHT, "metadata by SQL/" + name, bySql(body));
   }
 
   private static Cases.Body bySql(Cases.Body body) {
@@ -67,8 +73,19 @@ final class MetadataCases {
         List.of(catalog + "|sys|version|SYSTEM_TABLE"),
         Cells.rows(meta.getTables(null, null, "version", new String[] {"SYSTEM_TABLE"}), shown));
     Check.equal(List.of(), Cells.rows(meta.getTables(null, "lake", null, new String[] {"VIEW"})));
-    var types = Cells.rows(meta.getTables(null, null, null, null), "TABLE_TYPE");
+  }
+
+  private static void tableOrder(Session db) throws SQLException {
+    var types =
+        Cells.rows(db.connection.getMetaData().getTables(null, null, null, null), "TABLE_TYPE");
     Check.equal(types.stream().sorted().toList(), types);
+  }
+
+  private static void typesAndKeys(Session db) throws SQLException {
+    var meta = db.connection.getMetaData();
+    Check.equal(List.of("SYSTEM_TABLE", "TABLE", "VIEW"), Cells.rows(meta.getTableTypes()));
+    Check.equal(List.of(), Cells.rows(meta.getPrimaryKeys(null, "lake", "orders")));
+    Check.equal(List.of(), Cells.rows(meta.getImportedKeys(null, "lake", "orders")));
   }
 
   private static void patterns(DatabaseMetaData meta, String catalog) throws SQLException {
@@ -141,13 +158,18 @@ final class MetadataCases {
     var meta = db.connection.getMetaData();
     Check.that(!meta.supportsTransactions() && !meta.supportsSelectForUpdate(), "too much claimed");
 
-    Check.that(meta.nullsAreSortedHigh() && meta.supportsOrderByUnrelated(), "ORDER BY");
+    Check.that(meta.supportsOrderByUnrelated(), "ORDER BY");
+    // The Flight driver does not ask.
+    Check.that(meta.nullsAreSortedHigh() || db.driver.family() == Family.FLIGHT, "nulls");
     db.expect("SELECT id FROM lake.orders ORDER BY -quantity DESC", "4", "1", "2", "3");
 
     Check.that(meta.nullPlusNonNullIsNull() && meta.supportsLikeEscapeClause(), "operators");
     db.expect("SELECT 'a' || NULL, '9%' LIKE '9#%' ESCAPE '#'", "NULL|true");
 
-    Check.that(meta.storesMixedCaseIdentifiers() && !meta.supportsMixedCaseIdentifiers(), "case");
+    Check.that(
+        db.driver.family() == Family.FLIGHT
+            || meta.storesMixedCaseIdentifiers() && !meta.supportsMixedCaseIdentifiers(),
+        "case");
     Check.equal(
         List.of("4"), Cells.rows(db.query("SELECT QTY AS Total FROM (SELECT 4 AS Qty)"), "Total"));
 

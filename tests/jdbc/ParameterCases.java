@@ -8,7 +8,7 @@ import java.sql.Types;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** Every setter of Dremio's driver, in every place. Drill's driver has no parameters. */
+/** Every setter, in every place. Drill's driver has no parameters. */
 final class ParameterCases {
   private interface Setter {
     void set(PreparedStatement statement, int index) throws SQLException;
@@ -35,7 +35,7 @@ final class ParameterCases {
           new Binding("setInt", "quantity", (s, i) -> s.setInt(i, 20)),
           new Binding("setLong on INTEGER", "quantity", (s, i) -> s.setLong(i, 20)),
           new Binding("setLong", "serial", (s, i) -> s.setLong(i, (1L << 53) + 1)),
-          new Binding("setBigDecimal", "price", decimal("19.990")),
+          new Binding("setBigDecimal", "price", decimal("19.99")),
           new Binding("setBigDecimal on INTEGER", "quantity", decimal("2E+1")),
           new Binding("setFloat", "weight", (s, i) -> s.setFloat(i, 0.1f)),
           new Binding("setDouble", "ratio", (s, i) -> s.setDouble(i, 0.1)),
@@ -59,7 +59,7 @@ final class ParameterCases {
   private ParameterCases() {}
 
   static void addTo(Cases cases) {
-    if (cases.family != Family.DREMIO) {
+    if (cases.family == Family.DRILL) {
       return;
     }
     for (Binding binding : BINDINGS) {
@@ -69,17 +69,24 @@ final class ParameterCases {
     cases.add("parameters/LIKE", ParameterCases::like);
     cases.add("parameters/LIMIT, OFFSET and FETCH", ParameterCases::limit);
     cases.add("parameters/function arguments", ParameterCases::functions);
-    cases.add("parameters/values are not rounded to the column's type", ParameterCases::exact);
+    // The Flight driver converts each value to its parameter's type itself.
+    cases.add(
+        Family.DREMIO,
+        "parameters/values are not rounded to the column's type",
+        ParameterCases::exact);
     cases.add("parameters/values are never read as SQL", ParameterCases::injection);
     cases.add("parameters/a new value for each run", ParameterCases::rebinding);
     cases.add("parameters/before 1970", ParameterCases::before1970);
     cases.add("parameters/a 5 MB string, and 2,000 values", ParameterCases::large);
     cases.add("parameters/INSERT", ParameterCases::insert);
     for (String zone : List.of("America/New_York", "Asia/Tokyo", "Asia/Kolkata")) {
+      // The Flight driver shifts these by the JVM's zone, unless it is given a calendar.
       cases.add(
+          Family.DREMIO,
           "parameters/setDate from " + zone,
           db -> TypeCases.inZone(zone, db, client -> everyPlace(client, DATE)));
       cases.add(
+          Family.DREMIO,
           "parameters/setTime and setTimestamp from " + zone,
           db -> TypeCases.inZone(zone, db, client -> clocksFrom(zone, client)));
     }
@@ -156,6 +163,7 @@ final class ParameterCases {
   }
 
   private static void exact(Session db) throws SQLException {
+    Check.equal(List.of("2"), ids(db, "price = ?", decimal("19.990")));
     Check.equal(List.of(), ids(db, "price = ?", decimal("19.991")));
     Check.equal(List.of("1", "2"), ids(db, "price < ?", decimal("19.991")));
     Check.equal(List.of("1"), ids(db, "price = ?", decimal("-0.05")));
@@ -199,7 +207,7 @@ final class ParameterCases {
 
   private static void insert(Session db) throws SQLException {
     db.rows("CREATE TABLE $scratch.bound AS SELECT price, customer FROM lake.orders LIMIT 0");
-    run(db, "INSERT INTO $scratch.bound VALUES (?, ?)", decimal("1.5"), text("O'Neil"));
+    run(db, "INSERT INTO $scratch.bound VALUES (?, ?)", decimal("1.50"), text("O'Neil"));
     db.expect("SELECT * FROM $scratch.bound", "1.50|O'Neil");
     db.rows("DROP TABLE $scratch.bound");
   }

@@ -31,7 +31,7 @@ final class Relay implements AutoCloseable {
   final Server server;
 
   Relay(Server real, Format format) throws IOException {
-    server = new Server(real.process(), real.work(), real.home(), listener.getLocalPort());
+    server = new Server(real.process(), real.work(), real.home(), listener.getLocalPort(), 0);
     new Thread(() -> relay(real.port(), format)).start();
   }
 

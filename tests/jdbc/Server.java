@@ -7,7 +7,8 @@ import java.security.cert.CertificateFactory;
 import java.util.regex.Pattern;
 
 /** The program named by SERVER_BIN, serving the fixtures from a state folder of its own. */
-record Server(Process process, Path work, Path home, int port) implements AutoCloseable {
+record Server(Process process, Path work, Path home, int port, int flightPort)
+    implements AutoCloseable {
   static final String ADMIN = "ana";
 
   /** An account that is no admin and may not read the source {@code vault}. */
@@ -17,7 +18,8 @@ record Server(Process process, Path work, Path home, int port) implements AutoCl
 
   static final String STORE_PASSWORD = "changeit";
 
-  private static final Pattern READY = Pattern.compile("gangway ready rpc=\\S+:(\\d+) .*");
+  private static final Pattern READY =
+      Pattern.compile("gangway ready rpc=\\S+:(\\d+) .* flight=\\S+:(\\d+)");
 
   static Server start(Path work, Transport transport) throws Exception {
     Path home = Files.createTempDirectory(work, "server");
@@ -49,7 +51,8 @@ record Server(Process process, Path work, Path home, int port) implements AutoCl
     if (!ready.matches()) {
       throw new IOException("The server did not start");
     }
-    return new Server(process, work, home, Integer.parseInt(ready.group(1)));
+    return new Server(
+        process, work, home, Integer.parseInt(ready.group(1)), Integer.parseInt(ready.group(2)));
   }
 
   /** Trusts the certificate that was issued last, and no other. */

@@ -72,6 +72,14 @@ final class Session implements AutoCloseable {
 
   @Override
   public void close() throws SQLException {
-    connection.close();
+    try {
+      connection.close();
+    } catch (SQLException | IllegalStateException failure) {
+      // The Flight driver never frees the vectors of parameters, nor of results left open.
+      if (driver.family() != Family.FLIGHT
+          || !(failure + " " + failure.getCause()).contains("Memory was leaked")) {
+        throw failure;
+      }
+    }
   }
 }

@@ -24,6 +24,7 @@ final class StatementCases {
     cases.add("statements/a view is read with the quoting it was made in", StatementCases::view);
     cases.add("statements/a write is done when executeUpdate returns", StatementCases::writes);
     cases.add(Family.DRILL, "statements/update counts", StatementCases::updateCounts);
+    cases.add(Family.FLIGHT, "statements/update counts and batches", StatementCases::batches);
     cases.add(Family.DRILL, "statements/setMaxRows", StatementCases::maxRows);
     cases.add(Family.DRILL, "statements/Joda's date formats", StatementCases::jodaFormats);
     cases.add("prepared/runs many times", StatementCases::preparedQuery);
@@ -75,7 +76,8 @@ final class StatementCases {
   private static void view(Session db) throws SQLException {
     db.rows("USE lake");
     db.rows("CREATE VIEW \"@ana\".cheap AS SELECT \"id\" FROM orders WHERE price < 0");
-    try (var connection = db.with("quoting", "BRACKET").connection) {
+    try (var session = db.with("quoting", "BRACKET")) {
+      var connection = session.connection;
       var result = connection.createStatement().executeQuery("SELECT * FROM [@ana].cheap");
       Check.equal(List.of("1"), Cells.rows(result));
       var listed = connection.getMetaData().getTables(null, "@ana", null, new String[] {"VIEW"});
@@ -108,6 +110,19 @@ final class StatementCases {
     Check.equal(List.of("1"), Cells.rows(prepared.executeQuery()));
     db.expect("SELECT COUNT(*) FROM $scratch.counted", "7");
     Check.equal(0, update(db, "DROP TABLE $scratch.counted"));
+  }
+
+  private static void batches(Session db) throws SQLException {
+    update(db, "CREATE TABLE $scratch.batched AS SELECT id FROM lake.orders");
+    Check.equal(2, update(db, "INSERT INTO $scratch.batched VALUES (5), (6)"));
+    var insert = db.prepare("INSERT INTO $scratch.batched VALUES (?)");
+    for (int id = 7; id <= 9; id++) {
+      insert.setInt(1, id);
+      insert.addBatch();
+    }
+    insert.executeBatch();
+    db.expect("SELECT COUNT(*), SUM(id) FROM $scratch.batched", "9|45");
+    update(db, "DROP TABLE $scratch.batched");
   }
 
   private static void maxRows(Session db) throws SQLException {

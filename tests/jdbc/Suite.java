@@ -35,6 +35,10 @@ final class Suite {
 
   private void run(Path jar, Transport transport) throws Exception {
     var driver = JdbcDriver.load(jar, transport);
+    if (driver.family() == Family.FLIGHT && transport == Transport.TLS_12) {
+      // It has no setting for the version, and picks 1.3.
+      return;
+    }
     var cases = new Cases(driver.family(), transport);
     ConnectionCases.addTo(cases);
     TypeCases.addTo(cases, Files.readAllLines(work.resolve(driver.family() + ".tsv")));

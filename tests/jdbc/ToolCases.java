@@ -153,7 +153,7 @@ final class ToolCases {
 
   /** Drill's clients mean Joda's letters by a format, not Dremio's. */
   private static void formats(Cases cases, String name, String expressions, String row) {
-    if (cases.family == Family.DREMIO) {
+    if (cases.family != Family.DRILL) {
       select(cases, name, expressions, row);
     }
   }

@@ -84,8 +84,8 @@ final class TypeCases {
     ResultSet listed =
         db.connection.getMetaData().getColumns(null, "lake", "all_types", column.name);
     Check.that(listed.next(), "getColumns does not list it");
-    Check.equal(column.type, prepared.getColumnTypeName(1));
-    Check.equal(column.type, result.getColumnTypeName(1));
+    Check.equal(typeInResult(db, column), prepared.getColumnTypeName(1));
+    Check.equal(typeInResult(db, column), result.getColumnTypeName(1));
     Check.equal(result.getColumnType(1), prepared.getColumnType(1));
     // As in Dremio, the catalog's word for a struct is ROW.
     Check.equal(column.type.replace("STRUCT", "ROW"), listed.getString("TYPE_NAME"));
@@ -97,6 +97,19 @@ final class TypeCases {
       Check.equal(digits, List.of(prepared.getPrecision(1), prepared.getScale(1)));
       Check.equal(digits, List.of(result.getPrecision(1), result.getScale(1)));
     }
+  }
+
+  /** The Flight driver names a result's types itself. */
+  private static String typeInResult(Session db, Column column) {
+    if (db.driver.family() != Family.FLIGHT) {
+      return column.type;
+    }
+    return switch (column.type) {
+      case "CHARACTER VARYING" -> "VARCHAR";
+      case "BINARY VARYING" -> "VARBINARY";
+      case "INTERVAL DAY TO SECOND", "STRUCT", "MAP" -> "JAVA_OBJECT";
+      default -> column.type;
+    };
   }
 
   private static void manyBatches(Session db, List<Column> columns) throws SQLException {
@@ -116,7 +129,8 @@ final class TypeCases {
     var result = db.query("SELECT * FROM lake.all_types WHERE n < 0");
     Check.that(!result.next(), "a row came");
     for (int at = 0; at < columns.size(); at++) {
-      Check.equal(columns.get(at).type, result.getMetaData().getColumnTypeName(at + 2));
+      Check.equal(
+          typeInResult(db, columns.get(at)), result.getMetaData().getColumnTypeName(at + 2));
     }
   }
 
@@ -200,9 +214,12 @@ final class TypeCases {
     var result = db.query("SELECT placed, cutoff, shipped FROM lake.orders WHERE id = 2");
     result.next();
     Check.equal("2024-03-10", result.getDate(1).toString());
-    // Drill's driver takes a TIME for an instant in UTC, and so shows it in the JVM's zone.
-    Object clock = db.driver.family() == Family.DRILL ? Cells.text(result, 2) : result.getTime(2);
+    // The other drivers take a TIME for an instant in UTC, and so show it in the JVM's zone.
+    Object clock = db.driver.family() != Family.DREMIO ? Cells.text(result, 2) : result.getTime(2);
     Check.equal("12:30:45", clock.toString());
-    Check.equal("2024-03-10 12:30:45.123", result.getTimestamp(3).toString());
+    // The Flight driver's getTimestamp adds the JVM's offset.
+    Object moment =
+        db.driver.family() == Family.FLIGHT ? result.getObject(3) : result.getTimestamp(3);
+    Check.equal("2024-03-10 12:30:45.123", moment.toString());
   }
 }

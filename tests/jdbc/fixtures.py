@@ -33,6 +33,8 @@ class Column:
         column = self
         if family == "DRILL" and self.drill_json:
             column = replace(self, sql_type="CHARACTER VARYING", cells=plain(*self.drill_json))
+        if family == "FLIGHT" and self.drill_json and self.sql_type == "MAP":
+            column = replace(self, cells=plain(*self.drill_json))
         return "\t".join([self.name, column.sql_type, *(text for _, text in column.padded())])
 
     def padded(self) -> list[tuple[object, str]]:
@@ -202,7 +204,7 @@ def write_all_types(work: Path) -> None:
     ]
     arrays = {c.name: pa.array([value for value, _ in c.padded()], c.arrow_type) for c in columns}
     write(work / "lake/all_types.parquet", {"n": pa.array(range(ROWS), pa.int32()), **arrays})
-    for family in ("DREMIO", "DRILL"):
+    for family in ("DREMIO", "DRILL", "FLIGHT"):
         lines = (column.describe(family) for column in columns)
         (work / f"{family}.tsv").write_text("\n".join(lines), encoding="utf-8")
 

@@ -3,12 +3,14 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 USER = "ana"
 PASSWORD = "secret"
@@ -45,34 +47,57 @@ class Driver:
 class Server:
     pid: int
     port: int
+    metrics_port: int = 0
+    flight_port: int = 0
 
 
 @contextmanager
-def serve(sources: Mapping[str, Path]) -> Iterator[Server]:
-    """Runs the program named by SERVER_BIN with default settings and a new state folder."""
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith("GANGWAY_")
-    }
-    ours = {"GANGWAY_USER": USER, "GANGWAY_PASSWORD": PASSWORD, "GANGWAY_LOG__LEVEL": "error"}
-    with tempfile.TemporaryDirectory() as state:
+def serve(sources: Mapping[str, Path], **settings: object) -> Iterator[Server]:
+    """Runs the program named by SERVER_BIN with a new state folder, and its log in a file.
+
+    Settings are the defaults, but for those given, as in `tls__key=path`.
+    """
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GANGWAY_")}
+    settings |= {"user": USER, "password": PASSWORD}
+    env |= {f"GANGWAY_{name.upper()}": str(value) for name, value in settings.items()}
+    with tempfile.TemporaryDirectory() as state, Path(state, "log").open("wb") as log:
         command = [os.environ["SERVER_BIN"], "serve", "--port=0", "--metrics-port=0"]
         command += [
             f"--state-dir={state}",
             *(f"--source={n}={path}" for n, path in sources.items()),
         ]
-        with running(command, r"gangway ready rpc=\S+:(\d+)", inherited | ours) as server:
-            yield server
+        ready = r"gangway ready rpc=\S+:(\d+) metrics=\S+:(\d+) flight=\S+:(\d+)"
+        try:
+            with running(command, ready, env, log) as server:
+                yield server
+        finally:
+            with Path(log.name).open(encoding="utf-8") as lines:
+                sys.stderr.writelines(line for line in lines if " INFO " not in line)
 
 
 @contextmanager
-def running(command: list[str], ready: str, env: Mapping[str, str]) -> Iterator[Server]:
-    """Runs a server whose first line of output matches `ready`, which captures its port."""
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+def running(
+    command: list[str], ready: str, env: Mapping[str, str], log: IO[bytes] | None = None
+) -> Iterator[Server]:
+    """Runs a server whose first line of output matches `ready`, which captures its ports."""
+    with subprocess.Popen(
+        command, env=env, stdout=subprocess.PIPE, stderr=log, text=True
+    ) as process:
         try:
             assert process.stdout
-            port = re.match(ready, process.stdout.readline())
-            if not port:
+            ports = re.match(ready, process.stdout.readline())
+            if not ports:
                 raise RuntimeError(f"{command[0]} did not start")
-            yield Server(process.pid, int(port[1]))
+            yield Server(process.pid, *map(int, ports.groups()))
         finally:
             process.terminate()
+
+
+def issue_certificate(folder: Path) -> dict[str, Path]:
+    """Makes one for 127.0.0.1, and returns the settings that name it."""
+    files = {"tls__certificate": folder / "certificate.pem", "tls__key": folder / "key.pem"}
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost"
+    command += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    command += " -keyout key.pem -out certificate.pem"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return files

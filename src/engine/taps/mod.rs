@@ -5,12 +5,13 @@
 
 mod charge;
 mod compact;
+mod eager;
 mod fence;
 mod forget;
 mod hold;
 mod keys;
 mod partial;
-mod predicates;
+mod pick;
 mod sieve;
 
 use std::fmt;
@@ -28,11 +29,12 @@ use futures::stream::BoxStream;
 
 pub(super) use self::charge::charge_held_rows;
 pub(super) use self::compact::compact_views;
+pub(super) use self::eager::compare_eagerly;
 pub(super) use self::fence::fence_filter_pushdown;
 pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::partial::speed_up_grouping;
-pub(super) use self::predicates::{compare_eagerly, map_predicates};
+pub(super) use self::pick::with_condition;
 pub(super) use self::sieve::sift_join_inputs;
 
 type Plan = Arc<dyn ExecutionPlan>;

@@ -5,9 +5,9 @@ use arrow::buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 use arrow::datatypes::{ByteArrayType, DataType, IntervalUnit};
 use bytes::Bytes;
 
+use super::body::Body;
 use super::format::{Decimals, Format, Layout};
 use super::values::{self, DECIMAL_WIDTH, INTERVAL_WIDTH, PADDED_INTERVAL_WIDTH, respell};
-use crate::door::Chain;
 use crate::error::{ErrorKind, Result};
 use crate::rpc::proto::{
     DataMode, MajorType, MinorType, NamePart, RecordBatchDef, SerializedField,
@@ -26,7 +26,7 @@ pub struct Encoded {
 
 /// Encodes a batch whose schema came from [`result_schema`](super::result_schema).
 pub fn encode(batch: &RecordBatch, format: Format) -> Result<Encoded> {
-    let mut body = Chain::default();
+    let mut body = Body::default();
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let nodes = columns.map(|(field, array)| {
         column(&mut body, format.layout(), field.name(), array).ok_or_else(|| {
@@ -47,9 +47,9 @@ pub fn encode(batch: &RecordBatch, format: Format) -> Result<Encoded> {
 /// named `text`, whose entries have no key. The driver can miss a failure that
 /// follows a batch, but it cannot miss this.
 pub fn unloadable(text: &str, format: Format) -> Encoded {
-    let mut body = Chain::default();
+    let mut body = Body::default();
     let row = BooleanArray::from(vec![true]);
-    let bits = |body: &mut Chain| validity(body, format.layout(), &row);
+    let bits = |body: &mut Body| validity(body, format.layout(), &row);
     let mut children = vec![bits(&mut body), bits(&mut body)];
     let entries = vec![bits(&mut body)];
     children.push(parent("entries", optional(MinorType::Struct), 1, entries));
@@ -57,7 +57,7 @@ pub fn unloadable(text: &str, format: Format) -> Encoded {
     finish(1, vec![map], body)
 }
 
-fn finish(rows: usize, field: Vec<SerializedField>, body: Chain) -> Encoded {
+fn finish(rows: usize, field: Vec<SerializedField>, body: Body) -> Encoded {
     Encoded {
         def: RecordBatchDef {
             record_count: Some(rows as i32),
@@ -70,7 +70,7 @@ fn finish(rows: usize, field: Vec<SerializedField>, body: Chain) -> Encoded {
 
 /// Writes a column, element or member. `None` if the layout lacks its type.
 fn column(
-    body: &mut Chain,
+    body: &mut Body,
     layout: Layout,
     name: &str,
     array: &dyn Array,
@@ -128,7 +128,7 @@ fn column(
 
 /// Unlike text, a list has its offsets before its validity.
 fn list(
-    body: &mut Chain,
+    body: &mut Body,
     layout: Layout,
     array: &dyn Array,
     bounds: &OffsetBuffer<i32>,
@@ -149,7 +149,7 @@ fn list(
 }
 
 /// Writes the values of a scalar column, and returns its node of offsets if any.
-fn scalars(body: &mut Chain, layout: Layout, array: &dyn Array) -> Option<Vec<SerializedField>> {
+fn scalars(body: &mut Body, layout: Layout, array: &dyn Array) -> Option<Vec<SerializedField>> {
     let mut children = Vec::new();
     let values = match array.data_type() {
         DataType::Utf8 => return Some(vec![variable(body, array.as_string::<i32>())]),
@@ -186,7 +186,7 @@ fn fixed(array: &dyn Array) -> Option<Buffer> {
     Some(data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width))
 }
 
-fn variable<T>(body: &mut Chain, array: &GenericByteArray<T>) -> SerializedField
+fn variable<T>(body: &mut Body, array: &GenericByteArray<T>) -> SerializedField
 where
     T: ByteArrayType<Offset = i32>,
 {
@@ -203,7 +203,7 @@ fn extent(bounds: &OffsetBuffer<i32>) -> (usize, usize) {
 }
 
 /// Offsets start at 0. Without rows there are none, not even that one.
-fn offsets(body: &mut Chain, bounds: &OffsetBuffer<i32>) -> SerializedField {
+fn offsets(body: &mut Body, bounds: &OffsetBuffer<i32>) -> SerializedField {
     let (count, buffer) = match bounds.len() {
         1 => (0, Buffer::default()),
         count => (
@@ -215,7 +215,7 @@ fn offsets(body: &mut Chain, bounds: &OffsetBuffer<i32>) -> SerializedField {
 }
 
 /// Every column has its validity written out, even without nulls.
-fn validity(body: &mut Chain, layout: Layout, array: &dyn Array) -> SerializedField {
+fn validity(body: &mut Body, layout: Layout, array: &dyn Array) -> SerializedField {
     let rows = array.len();
     let (minor_type, buffer) = match (layout.validity_bytes, array.nulls()) {
         (false, None) => (MinorType::Bit, packed(&BooleanBuffer::new_set(rows))),
@@ -236,7 +236,7 @@ fn packed(bits: &BooleanBuffer) -> Buffer {
 }
 
 fn leaf(
-    body: &mut Chain,
+    body: &mut Body,
     name: &str,
     minor_type: MinorType,
     count: usize,

@@ -4,6 +4,7 @@
 //! that holds their buffers end to end with no padding. The buffers are close to
 //! Arrow's; [`Format`] says how each format departs from them.
 
+mod body;
 mod decode;
 mod encode;
 mod format;

@@ -2,16 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::time::Duration;
+use std::io::Write;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use gangway::client::Client;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::listed;
-use crate::harness::{Server, rows};
+use crate::harness::{PASSWORD, Server, Setup, gangway, rows};
 
 const ROWS: usize = 2000;
+
+fn rounds() -> usize {
+    std::env::var("CRASH_ROUNDS").map_or(25, |rounds| rounds.parse().unwrap())
+}
 
 /// The changes of one step, in order. Each leaves a fact that `facts` finds.
 fn changes(step: usize) -> [(String, String); 4] {
@@ -50,7 +56,6 @@ fn toggled(facts: &BTreeSet<String>, fact: &str) -> BTreeSet<String> {
 
 #[tokio::test]
 async fn a_write_is_whole_or_absent_and_stays_once_acknowledged() {
-    let rounds = std::env::var("CRASH_ROUNDS").map_or(25, |rounds| rounds.parse().unwrap());
     let mut random = StdRng::seed_from_u64(1);
     let mut server = Server::start();
     let mut client = server.client().await;
@@ -61,7 +66,7 @@ async fn a_write_is_whole_or_absent_and_stays_once_acknowledged() {
     .await;
     let mut acknowledged = facts(&client).await;
     let mut steps = 1..;
-    for _ in 0..rounds {
+    for _ in 0..rounds() {
         let mut in_doubt = String::new();
         let writing = async {
             for (sql, fact) in steps.by_ref().flat_map(changes) {
@@ -96,4 +101,45 @@ async fn a_write_is_whole_or_absent_and_stays_once_acknowledged() {
                 .count()
         );
     }
+}
+
+#[test]
+fn an_account_is_whole_or_absent_and_stays_once_acknowledged() {
+    let (setup, mut random) = (Setup::new(), StdRng::seed_from_u64(2));
+    let began = Instant::now();
+    assert!(setup.user(&["add", "user-0"], PASSWORD).status.success());
+    let (lifetime, mut known) = (began.elapsed(), vec!["user-0".to_owned()]);
+    for round in 1..=rounds() {
+        let name = format!("user-{round}");
+        let mut add = gangway();
+        add.args(["user", "add", &name, "--state-dir"])
+            .arg(setup.path("state"));
+        let mut add = add
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        add.stdin
+            .take()
+            .unwrap()
+            .write_all(PASSWORD.as_bytes())
+            .unwrap();
+        std::thread::sleep(lifetime.mul_f64(random.random_range(0.5..1.2)));
+        add.kill().unwrap();
+        let was_acknowledged = add.wait().unwrap().success();
+
+        let list = setup.user(&["list"], "");
+        assert!(list.status.success());
+        let list = String::from_utf8(list.stdout).unwrap();
+        let has = |name: &String| list.split_whitespace().any(|word| word == name);
+        if was_acknowledged || has(&name) {
+            known.push(name);
+        }
+        assert!(known.iter().all(has), "{list}");
+    }
+    assert!(setup.user(&["add", "last"], PASSWORD).status.success());
+    let server = setup.start();
+    let mut entries = fs::read_dir(server.path("state")).unwrap().flatten();
+    assert!(!entries.any(|entry| entry.file_name().to_string_lossy().contains("draft")));
 }

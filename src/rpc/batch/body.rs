@@ -1,6 +1,6 @@
 //! Collects the pieces of a batch's body into a short chain of `Bytes`.
 //!
-//! The doors' memory budget counts the bytes of the chain, so no link may keep
+//! The port's memory budget counts the bytes of the chain, so no link may keep
 //! much more memory alive than its own length.
 
 use std::mem;
@@ -12,31 +12,27 @@ use bytes::Bytes;
 const MIN_LINK: usize = 4096;
 
 #[derive(Default)]
-pub struct Chain {
+pub(super) struct Body {
     chain: Vec<Bytes>,
     /// The small pieces since the last link.
     joined: Vec<u8>,
     len: usize,
 }
 
-struct Link(Buffer);
+struct Shared(Buffer);
 
-impl AsRef<[u8]> for Link {
+impl AsRef<[u8]> for Shared {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
-impl Chain {
-    pub fn len(&self) -> usize {
+impl Body {
+    pub(super) fn len(&self) -> usize {
         self.len
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    pub fn push(&mut self, piece: Buffer) {
+    pub(super) fn push(&mut self, piece: Buffer) {
         self.len += piece.len();
         if piece.len() < MIN_LINK {
             return self.joined.extend_from_slice(&piece);
@@ -44,13 +40,13 @@ impl Chain {
         self.link_joined();
         let is_most_of_its_buffer = piece.len() > piece.capacity() / 2;
         self.chain.push(if is_most_of_its_buffer {
-            Bytes::from_owner(Link(piece))
+            Bytes::from_owner(Shared(piece))
         } else {
             Bytes::copy_from_slice(&piece)
         });
     }
 
-    pub fn finish(mut self) -> Vec<Bytes> {
+    pub(super) fn finish(mut self) -> Vec<Bytes> {
         self.link_joined();
         self.chain
     }

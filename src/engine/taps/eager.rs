@@ -1,4 +1,7 @@
-//! Changes how filters test their rows, and nothing of what they let through.
+//! Makes a filter's plain comparisons of whole batches, before its other tests.
+//!
+//! Once few rows are left, the engine copies them out before each further term
+//! of an AND. That costs more than a comparison of all the rows.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,26 +22,26 @@ use crate::engine::typing::is_comparison;
 
 type Predicate = Arc<dyn PhysicalExpr>;
 
-/// The operators above keep what they knew of each filter's rows.
-pub(in crate::engine) fn map_predicates(
-    plan: Plan,
-    rewrite: impl Fn(Predicate) -> Result<Transformed<Predicate>>,
-) -> Result<Plan> {
+pub(in crate::engine) fn compare_eagerly(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         let Some(filter) = node.downcast_ref::<FilterExec>() else {
             return Ok(Transformed::no(node));
         };
-        let predicate = rewrite(Arc::clone(filter.predicate()))?;
-        if !predicate.transformed {
+        let terms = split_conjunction(filter.predicate()).into_iter().cloned();
+        let (plain, others): (Vec<_>, Vec<_>) = terms.partition(is_plain);
+        if plain.len() < 2 {
             return Ok(Transformed::no(node));
         }
-        let filter = FilterExecBuilder::from(filter).with_predicate(predicate.data);
+        let first = Arc::new(AllOf(plain)) as Predicate;
+        let filter = FilterExecBuilder::from(filter)
+            .with_predicate(conjunction([first].into_iter().chain(others)));
         let known = Known(Arc::clone(node.properties()));
         Ok(Transformed::yes(tap(Arc::new(filter.build()?), known)))
     });
     Ok(rewritten?.data)
 }
 
+/// The operators above rely on what the old condition told of the rows.
 #[derive(Debug)]
 struct Known(Arc<PlanProperties>);
 
@@ -50,22 +53,6 @@ impl Tap for Known {
     fn properties(&self, _: &Plan) -> Arc<PlanProperties> {
         Arc::clone(&self.0)
     }
-}
-
-/// Once few rows are left, the engine copies them out before each further term
-/// of an AND. That costs more than a plain comparison of the whole batch.
-pub(in crate::engine) fn compare_eagerly(plan: Plan) -> Result<Plan> {
-    map_predicates(plan, |predicate| {
-        let terms = split_conjunction(&predicate).into_iter().cloned();
-        let (plain, others): (Vec<_>, Vec<_>) = terms.partition(is_plain);
-        if plain.len() < 2 {
-            return Ok(Transformed::no(predicate));
-        }
-        let first = Arc::new(AllOf(plain)) as Predicate;
-        Ok(Transformed::yes(conjunction(
-            [first].into_iter().chain(others),
-        )))
-    })
 }
 
 fn is_plain(term: &Predicate) -> bool {
