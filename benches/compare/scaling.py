@@ -40,13 +40,17 @@ def shell(server: Server, options: list[str], size: int) -> float:
     return min(clock(lambda sql: run([*command, "-c", sql]), [rows(size)] * 3))
 
 
-def through_flight(server: Server, trusted: Path | None, size: int) -> float:
+def through_flight(server: Server, trusted: Path | None, sql: Callable[[int], str], size: int) -> float:
     with Flight(server, trusted) as client:
-        return min(clock(client.count, [rows(size)] * 3))
+        return min(clock(client.count, [sql(size)] * 3))
 
 
 def rows(size: int) -> str:
     return f'SELECT * FROM lake."rows{size}.parquet"'
+
+
+def nested(size: int) -> str:
+    return f"SELECT * FROM lake.nested{size}"
 
 
 def listing(view: str, size: int) -> str:
@@ -61,7 +65,7 @@ def lookup(condition: str) -> str:
 def timers(plain: Server, secure: Server, trusted: Path) -> dict[str, Timer]:
     serial = count()
     statements: dict[str, Callable[[int], str]] = {
-        "A list and a struct": lambda size: f"SELECT * FROM lake.nested{size}",
+        "A list and a struct, as JSON text": nested,
         "CSV, read again": lambda size: f'SELECT * FROM lake."rows{size}.csv"',
         "JSON, read again": lambda size: f'SELECT * FROM lake."rows{size}.json"',
         "CREATE TABLE AS": lambda size: f"CREATE TABLE $scratch.t{next(serial)} AS {rows(size)}",
@@ -81,8 +85,9 @@ def timers(plain: Server, secure: Server, trusted: Path) -> dict[str, Timer]:
         },
         "The shell's CSV": partial(shell, plain, []),
         "The shell's CSV, over TLS": partial(shell, secure, [f"--tls-ca={trusted}"]),
-        "Flight": partial(through_flight, plain, None),
-        "Flight, over TLS": partial(through_flight, secure, trusted),
+        "Flight": partial(through_flight, plain, None, rows),
+        "Flight, over TLS": partial(through_flight, secure, trusted, rows),
+        "A list and a struct, Flight": partial(through_flight, plain, None, nested),
         **{name: partial(native, plain, sql) for name, sql in statements.items()},
     }
 

@@ -5,6 +5,7 @@ import datetime
 import json
 import math
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -18,11 +19,13 @@ import tables
 from gangway import PASSWORD, USER, Server, serve
 from queries import Generator
 
-# Rows in any order, or the message of a failure.
+# Rows in any order, or the message of a failure. The rows of a sorted query hold their positions.
 Answer = Counter[tuple[object, ...]] | str
 
 SCRIPT_LENGTH = 100
 PADDED_EVERY = 3
+SORTED_EVERY = 4
+SORTED = "/* sorted */"
 
 
 def comparable(cell: object) -> object:
@@ -32,7 +35,9 @@ def comparable(cell: object) -> object:
     return str(cell) if isinstance(cell, datetime.date) else cell
 
 
-def answer(rows: Iterable[Iterable[object]]) -> Answer:
+def answer(sql: str, rows: Iterable[Iterable[object]]) -> Answer:
+    if sql.endswith(SORTED):
+        rows = ((position, *row) for position, row in enumerate(rows))
     return Counter(tuple(map(comparable, row)) for row in rows)
 
 
@@ -47,10 +52,10 @@ def run_script(server: Server, script: Sequence[str]) -> Iterator[Answer]:
         check=False,
     )
     decoder = json.JSONDecoder(parse_float=Decimal)
-    rest = shell.stdout
+    rest, queries = shell.stdout, iter(script)
     while rest.startswith("[]") or "\n]" in rest:
         rows, end = decoder.raw_decode(rest)
-        yield answer(row.values() for row in rows)
+        yield answer(next(queries), (row.values() for row in rows))
         rest = rest[end:].lstrip()
     if shell.returncode != 0:
         yield shell.stderr.strip()
@@ -75,9 +80,16 @@ def theirs(folder: Path) -> duckdb.DuckDBPyConnection:
 
 def ask(connection: duckdb.DuckDBPyConnection, sql: str) -> Answer:
     try:
-        return answer(connection.execute(sql).fetchall())
+        return answer(sql, connection.execute(sql).fetchall())
     except duckdb.Error as error:
         return str(error)
+
+
+def sorted_by_all(sql: str, columns: int) -> str:
+    pick = random.Random(sql)
+    keys = pick.sample(range(1, columns + 1), columns)
+    orders = (f"{key} {pick.choice(['ASC', 'DESC'])} NULLS {pick.choice(['FIRST', 'LAST'])}" for key in keys)
+    return f"SELECT * FROM ({sql}) AS unsorted ORDER BY {', '.join(orders)} {SORTED}"
 
 
 def describe(got: Answer, expected: Answer) -> str:
@@ -118,6 +130,9 @@ def generate(
         number = len(cases) + refused
         sql = Generator(f"{seed}/{number}").statement()
         expected = ask(connection, sql)
+        if number % SORTED_EVERY == 0 and not isinstance(expected, str):
+            sql = sorted_by_all(sql, len(connection.description))
+            expected = ask(connection, sql)
         if isinstance(expected, str):
             refused += 1
         else:

@@ -163,6 +163,7 @@ pub struct Rules {
     pub join_order: bool,
     pub join_sieves: bool,
     pub partial_grouping: bool,
+    pub rollups: bool,
     pub eager_comparisons: bool,
     pub shared_expressions: bool,
 }
@@ -173,6 +174,7 @@ impl Default for Rules {
             join_order: true,
             join_sieves: true,
             partial_grouping: true,
+            rollups: true,
             eager_comparisons: true,
             shared_expressions: true,
         }

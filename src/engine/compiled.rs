@@ -110,8 +110,9 @@ impl Compiled {
             .await?;
         let mut root = repairs::drop_stale_limits(root)?;
         let rules = planner::rules(&self.state);
-        let speedups: [(bool, Rewrite); 3] = [
+        let speedups: [(bool, Rewrite); 4] = [
             (rules.join_sieves, taps::sift_join_inputs),
+            (rules.rollups, taps::group_sets_once),
             (rules.partial_grouping, taps::speed_up_grouping),
             (rules.eager_comparisons, taps::compare_eagerly),
         ];

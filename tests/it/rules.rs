@@ -4,10 +4,11 @@ use gangway::client::Client;
 
 use crate::harness::{Server, Setup, rows, series};
 
-const RULES: [&str; 5] = [
+const RULES: [&str; 6] = [
     "JOIN_ORDER",
     "JOIN_SIEVES",
     "PARTIAL_GROUPING",
+    "ROLLUPS",
     "EAGER_COMPARISONS",
     "SHARED_EXPRESSIONS",
 ];
@@ -28,7 +29,11 @@ const TABLES: [(&str, &str, u64); 3] = [
     ("items", "CAST(v - 10 AS INT) AS item, v % 9 AS kind", 100),
 ];
 
-const QUERIES: [&str; 12] = [
+const QUERIES: [&str; 15] = [
+    "SELECT channel, item % 3, GROUPING(channel), avg(price), count(DISTINCT buyer), max(id) FILTER (WHERE item < 7)
+     FROM sales GROUP BY CUBE (channel, item % 3)",
+    "SELECT buyer, count(*) FROM sales GROUP BY GROUPING SETS ((buyer), (), (), (buyer))",
+    "SELECT channel, count(*), sum(price) FROM sales WHERE id % 2 = 3 GROUP BY ROLLUP (channel)",
     "SELECT region, kind, count(*), sum(price) FROM sales s, buyers b, items i
      WHERE s.buyer = b.buyer AND s.item = i.item AND kind < 3 GROUP BY 1, 2",
     "SELECT count(*), count(s.id) FROM buyers b LEFT JOIN sales s ON s.buyer = b.buyer AND price > 900 WHERE region = 2",

@@ -32,7 +32,8 @@ final class StreamCases {
     cases.add("streams/cancel before the first row", StreamCases::cancelWhileWaiting);
     cases.add("streams/setQueryTimeout", StreamCases::timeout);
     cases.add("streams/closing a result cancels its query", StreamCases::closeResult);
-    cases.add("streams/closing a connection cancels its queries", StreamCases::closeConnection);
+    // The Flight driver keeps its socket for as long as a result is open.
+    cases.addExcept(Family.FLIGHT, "streams/closing a connection cancels its queries", StreamCases::closeConnection);
     cases.add("streams/an admin's cancel is an error for the reader", StreamCases::cancelByAdmin);
     cases.add("streams/start paused, then resume", StreamCases::startPaused);
     cases.add("streams/pause and resume lose no row", StreamCases::pauseMidway);
@@ -93,7 +94,9 @@ final class StreamCases {
 
   private static void cancelWhileWaiting(Session db) throws Exception {
     var statement = db.statement();
-    var waiting = inBackground(() -> statement.execute(SLOW));
+    Check.Action run = () -> statement.execute(SLOW);
+    boolean throwsOnCancel = db.driver.family() == Family.FLIGHT;
+    var waiting = inBackground(throwsOnCancel ? () -> Check.fails(run, "Cancel") : run);
     db.await(LIVE_SERIES, "RUNNING");
     statement.cancel();
     db.await(LIVE_SERIES);
@@ -104,9 +107,8 @@ final class StreamCases {
     try (var statement = db.statement()) {
       statement.setQueryTimeout(1);
       var failure = Check.fails(() -> statement.executeQuery(SLOW).next());
-      // Dremio has a class of its own for this.
-      Check.that(
-          failure.getClass().getSimpleName().equalsIgnoreCase("SQLTimeoutException"), failure);
+      // Dremio has a class of its own for this, and the Flight driver wraps it.
+      Check.that(failure.toString().toLowerCase().contains("sqltimeoutexception"), failure);
     }
     db.await(LIVE_SERIES);
   }

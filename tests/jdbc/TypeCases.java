@@ -2,7 +2,9 @@ import java.io.IOException;
 import java.sql.ResultSet;
 import java.sql.ResultSetMetaData;
 import java.sql.SQLException;
+import java.sql.Timestamp;
 import java.sql.Types;
+import java.time.LocalDateTime;
 import java.util.List;
 import java.util.TimeZone;
 
@@ -219,7 +221,7 @@ final class TypeCases {
     Check.equal("12:30:45", clock.toString());
     // The Flight driver's getTimestamp adds the JVM's offset.
     Object moment =
-        db.driver.family() == Family.FLIGHT ? result.getObject(3) : result.getTimestamp(3);
+        db.driver.family() == Family.FLIGHT ? Timestamp.valueOf(result.getObject(3, LocalDateTime.class)) : result.getTimestamp(3);
     Check.equal("2024-03-10 12:30:45.123", moment.toString());
   }
 }

@@ -83,7 +83,7 @@ impl Tap for Charge {
         &self,
         batches: SendableRecordBatchStream,
         partition: usize,
-        task: &TaskContext,
+        task: &Arc<TaskContext>,
     ) -> Batches {
         let memory =
             MemoryConsumer::new("a window function or ARRAY_AGG").register(task.memory_pool());
@@ -108,7 +108,7 @@ impl Tap for Refund {
         &self,
         batches: SendableRecordBatchStream,
         partition: usize,
-        _: &TaskContext,
+        _: &Arc<TaskContext>,
     ) -> Batches {
         let account = self.0.lock().remove(&partition);
         // A batch is in use until the next one is asked for.

@@ -50,7 +50,12 @@ impl Tap for Compact {
         "CompactExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        _: usize,
+        _: &Arc<TaskContext>,
+    ) -> Batches {
         batches.map(|batch| compact(&batch?)).boxed()
     }
 }

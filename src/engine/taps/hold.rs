@@ -1,6 +1,8 @@
 //! Pauses a query at its scans. Its partitions run as tasks of their own, and
 //! would go on while nobody polls the result.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -29,7 +31,12 @@ impl Tap for Hold {
         "HoldExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        _: usize,
+        _: &Arc<TaskContext>,
+    ) -> Batches {
         let batches = unfold((batches, self.0.clone()), |(mut batches, mut held)| async {
             // With its sender gone, nobody is left to hold the query.
             let _ = held.wait_for(|held| !held).await;

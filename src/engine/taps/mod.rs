@@ -12,6 +12,7 @@ mod hold;
 mod keys;
 mod partial;
 mod pick;
+mod rollup;
 mod sieve;
 
 use std::fmt;
@@ -35,6 +36,7 @@ pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::partial::speed_up_grouping;
 pub(super) use self::pick::with_condition;
+pub(super) use self::rollup::group_sets_once;
 pub(super) use self::sieve::sift_join_inputs;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -52,7 +54,7 @@ trait Tap: fmt::Debug + Send + Sync + 'static {
         &self,
         batches: SendableRecordBatchStream,
         _partition: usize,
-        _task: &TaskContext,
+        _task: &Arc<TaskContext>,
     ) -> Batches {
         batches
     }

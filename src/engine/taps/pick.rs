@@ -64,7 +64,12 @@ impl Tap for Pick {
         Arc::clone(&self.properties)
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        _: usize,
+        _: &Arc<TaskContext>,
+    ) -> Batches {
         let this = self.clone();
         batches
             .try_filter_map(move |batch| future::ready(this.rows_of(batch)))

@@ -208,7 +208,12 @@ impl Tap for Gather {
         "GatherKeysExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        _: usize,
+        _: &Arc<TaskContext>,
+    ) -> Batches {
         let column = self.column;
         let start = (batches, Vec::new(), self.sender.clone());
         let batches = try_unfold(start, move |(mut batches, mut seen, sender)| async move {
@@ -235,7 +240,12 @@ impl Tap for Sieve {
         "SieveExec"
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, _: &TaskContext) -> Batches {
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        _: usize,
+        _: &Arc<TaskContext>,
+    ) -> Batches {
         let (column, may_rest, mut keys) = (self.column, self.may_rest, self.keys.clone());
         let sifted = async move {
             let ready = keys.wait_for(Option::is_some).await;

@@ -66,7 +66,12 @@ impl Tap for Partial {
         Arc::clone(self.0.properties())
     }
 
-    fn attach(&self, batches: SendableRecordBatchStream, _: usize, task: &TaskContext) -> Batches {
+    fn attach(
+        &self,
+        batches: SendableRecordBatchStream,
+        _: usize,
+        task: &Arc<TaskContext>,
+    ) -> Batches {
         let batch_rows = task.session_config().batch_size();
         let mut table = match Table::new(&self.0, task) {
             Ok(table) => table,
