@@ -108,11 +108,10 @@ class Generator:
                 self.window(k, scope) if self.chance(0.12) else self.value(k, scope, 2)
                 for k in kinds
             ]
-        if self.chance(0.15):
+        if self.chance(0.25):
             tail += f" ORDER BY {self.ordering([str(n + 1) for n in range(len(kinds))])}"
-            tail += f" LIMIT {self.random.randint(1, 4)}" + (
-                " OFFSET 1" if self.chance(0.3) else ""
-            )
+            limit, offset = (f" {word} {self.random.randint(1, 4)}" for word in ("LIMIT", "OFFSET"))
+            tail += self.random.choice((limit, limit, limit + offset, offset))
         labelled = ", ".join(f"{item} AS c{n}" for n, item in enumerate(items))
         return f"SELECT {'DISTINCT ' if self.chance(0.12) else ''}{labelled} FROM {source}{tail}"
 

@@ -4,13 +4,18 @@ use std::sync::Arc;
 
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{find_window_exprs, split_conjunction};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use itertools::Itertools;
 
 use super::rewrite::{any_expression, any_node, bottom_up, map_expressions};
@@ -164,4 +169,40 @@ pub(super) fn drop_stale_limits(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn 
         })
     });
     Ok(rewritten?.data)
+}
+
+/// The engine drops a sort whose keys are not among the columns that follow it,
+/// though an OFFSET depends on it. So it is protected as a query's own sort is.
+#[derive(Debug)]
+pub(super) struct KeepSortsOfOffsets;
+
+impl PhysicalOptimizerRule for KeepSortsOfOffsets {
+    fn name(&self) -> &str {
+        "keep_sorts_of_offsets"
+    }
+
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        config: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let rewritten = plan.transform_up(|node| {
+            if !skips_rows(&node) {
+                return Ok(Transformed::no(node));
+            }
+            let input = OutputRequirements::new_add_mode()
+                .optimize(Arc::clone(node.children()[0]), config)?;
+            replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
+        });
+        Ok(rewritten?.data)
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+pub(super) fn skips_rows(node: &Arc<dyn ExecutionPlan>) -> bool {
+    node.downcast_ref::<GlobalLimitExec>()
+        .is_some_and(|limit| limit.skip() > 0)
 }

@@ -15,8 +15,8 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
 use super::dependencies;
-use super::repairs::restrain;
-use super::taps::{ForgetProperties, fence_filter_pushdown};
+use super::repairs::{KeepSortsOfOffsets, restrain};
+use super::taps::{ForgetProperties, fence_pushdown};
 use crate::config::Rules;
 use crate::error::{ErrorKind, Result};
 use crate::functions;
@@ -111,5 +111,7 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         selection.map_or(0, |position| position + 1),
         Arc::new(ForgetProperties),
     );
-    rules.into_iter().map(fence_filter_pushdown).collect()
+    // After the first rule, which protects the query's own sort.
+    rules.insert(1, Arc::new(KeepSortsOfOffsets));
+    rules.into_iter().map(fence_pushdown).collect()
 }

@@ -16,6 +16,11 @@ async fn repeated(client: &Client, sql: &str) -> Vec<String> {
     first
 }
 
+/// A file that has only just changed is not trusted to stay as it is.
+async fn let_files_settle() {
+    tokio::time::sleep(Duration::from_millis(2100)).await;
+}
+
 fn lake() -> Server {
     let server = Setup::new().source("lake").start();
     write_file(&server.path("lake/t/part-1.csv"), "k,n\na,1\nb,2\na,3\n");
@@ -26,6 +31,7 @@ fn lake() -> Server {
 async fn every_kind_of_operator_gives_the_same_rows_each_time() {
     let server = lake();
     let client = server.client().await;
+    let_files_settle().await;
     let cases: [(&str, &[&str]); 9] = [
         ("SELECT 1", &["1"]),
         ("SELECT n FROM lake.t WHERE k = 'a' LIMIT 1", &["1"]),
@@ -154,8 +160,7 @@ async fn a_lookup_is_planned_once_and_answers_as_with_literals() {
     let server = Setup::new().source("lake").start();
     let file = server.path("lake/t.csv");
     write_file(&file, "n,f,s\n1,-0.0,a\n2,1.5,b\n3,,\n,2.0,2\n");
-    // A file that has only just changed is not trusted yet.
-    tokio::time::sleep(Duration::from_millis(2100)).await;
+    let_files_settle().await;
     let client = server.client().await;
     let open = [
         "SELECT s FROM lake.t WHERE n = ?",

@@ -2,8 +2,8 @@
 //!
 //! The engine takes a constant to stay one after an outer join or a ROLLUP has
 //! added nulls, and a join to keep the order of its left side. It then leaves out
-//! sorts and splits groups. It also shortens a window's sort by equalities that
-//! the window itself can lose track of.
+//! sorts and splits groups. It also shortens a sort by equalities that a window
+//! or a join can later lose track of.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PlanProperties};
 
@@ -61,6 +62,17 @@ fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
         return Ok(!is_window(input) && input.exists(knows_equalities)?);
     }
     let may_be_sorted = |node: &Plan| Ok(node.output_ordering().is_some() || is_window(node));
+    if node.is::<SortExec>() {
+        // The same goes for any sort above a join, or above groups that come in order.
+        let knows_constants =
+            |node: &Plan| Ok(!node.equivalence_properties().constants().is_empty());
+        let has_constants = input.exists(knows_constants)?;
+        let loses_track = |node: &Plan| {
+            Ok((join_type(node).is_some() && has_constants)
+                || (node.is::<AggregateExec>() && node.exists(may_be_sorted)?))
+        };
+        return input.exists(loses_track);
+    }
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         return Ok(!aggregate.group_expr().is_single()
             && (has_equalities || input.exists(may_be_sorted)?));

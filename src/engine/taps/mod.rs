@@ -31,7 +31,7 @@ use futures::stream::BoxStream;
 pub(super) use self::charge::charge_held_rows;
 pub(super) use self::compact::compact_views;
 pub(super) use self::eager::compare_eagerly;
-pub(super) use self::fence::fence_filter_pushdown;
+pub(super) use self::fence::fence_pushdown;
 pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::partial::speed_up_grouping;

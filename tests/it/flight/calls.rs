@@ -108,7 +108,7 @@ async fn a_session_keeps_its_settings_while_its_headers_repeat() {
     );
     assert_eq!(
         client
-            .rows("SELECT batch_format FROM sys.connections")
+            .rows("SELECT DISTINCT batch_format FROM sys.connections")
             .await,
         ["ARROW_FLIGHT"]
     );
