@@ -40,7 +40,9 @@ def shell(server: Server, options: list[str], size: int) -> float:
     return min(clock(lambda sql: run([*command, "-c", sql]), [rows(size)] * 3))
 
 
-def through_flight(server: Server, trusted: Path | None, sql: Callable[[int], str], size: int) -> float:
+def through_flight(
+    server: Server, trusted: Path | None, sql: Callable[[int], str], size: int
+) -> float:
     with Flight(server, trusted) as client:
         return min(clock(client.count, [sql(size)] * 3))
 

@@ -76,7 +76,9 @@ def mixed_load(bench: Bench) -> None:
     memory = f"{early:.0f} MB, then {late:.0f} MB"
     # The caches take more than a minute to fill.
     if not bench.quick:
-        require(bench, "Memory in its second and last sixth", memory, "within 10%", late < early * 1.1)
+        require(
+            bench, "Memory in its second and last sixth", memory, "within 10%", late < early * 1.1
+        )
     for name, value in before.items():
         figure = f"{value:.0f}, then {after[name]:.0f}"
         require(bench, f"`{name}` before and after", figure, "no more", after[name] <= value)

@@ -88,7 +88,10 @@ def ask(connection: duckdb.DuckDBPyConnection, sql: str) -> Answer:
 def sorted_by_all(sql: str, columns: int) -> str:
     pick = random.Random(sql)
     keys = pick.sample(range(1, columns + 1), columns)
-    orders = (f"{key} {pick.choice(['ASC', 'DESC'])} NULLS {pick.choice(['FIRST', 'LAST'])}" for key in keys)
+    orders = (
+        f"{key} {pick.choice(['ASC', 'DESC'])} NULLS {pick.choice(['FIRST', 'LAST'])}"
+        for key in keys
+    )
     return f"SELECT * FROM ({sql}) AS unsorted ORDER BY {', '.join(orders)} {SORTED}"
 
 

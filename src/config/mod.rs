@@ -104,7 +104,7 @@ impl RpcConfig {
 impl Default for RpcConfig {
     fn default() -> Self {
         Self {
-            io_threads: at_least_one(cores() / 4),
+            io_threads: at_least_one((cores() / 4).max(2)),
             max_connections: at_least_one(20_000),
             max_connections_per_user: None,
             handshake_timeout: Duration::from_secs(10),

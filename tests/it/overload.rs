@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::future::join_all;
 use gangway::client::{Client, Login};
@@ -86,17 +86,20 @@ pub async fn assert_closed_by_server(mut socket: TcpStream) {
     assert!(drained.is_ok(), "the server kept the connection");
 }
 
+/// Requires the numbers from `first` on, and returns the one after them.
+pub fn count_up(batch: &RecordBatch, first: i64) -> i64 {
+    let values = batch.column(0).as_primitive::<Int64Type>().values();
+    let next = first + values.len() as i64;
+    assert!(values.iter().copied().eq(first..next), "from row {first}");
+    next
+}
+
 /// Reads 1 to `last`, each once and in order, with `pause` after the first batch.
 async fn read_series(client: &Client, last: i64, pause: impl Future<Output = ()>) {
     let mut rows = client.query(&numbers(last)).await.unwrap();
     let (mut next, mut pause) = (1, Some(pause));
     while let Some(batch) = rows.next().await.unwrap() {
-        let values = batch.column(0).as_primitive::<Int64Type>().values();
-        assert!(
-            values.iter().copied().eq(next..next + values.len() as i64),
-            "from row {next}"
-        );
-        next += values.len() as i64;
+        next = count_up(&batch, next);
         if let Some(pause) = pause.take() {
             pause.await;
         }

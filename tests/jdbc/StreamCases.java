@@ -33,7 +33,10 @@ final class StreamCases {
     cases.add("streams/setQueryTimeout", StreamCases::timeout);
     cases.add("streams/closing a result cancels its query", StreamCases::closeResult);
     // The Flight driver keeps its socket for as long as a result is open.
-    cases.addExcept(Family.FLIGHT, "streams/closing a connection cancels its queries", StreamCases::closeConnection);
+    cases.addExcept(
+        Family.FLIGHT,
+        "streams/closing a connection cancels its queries",
+        StreamCases::closeConnection);
     cases.add("streams/an admin's cancel is an error for the reader", StreamCases::cancelByAdmin);
     cases.add("streams/start paused, then resume", StreamCases::startPaused);
     cases.add("streams/pause and resume lose no row", StreamCases::pauseMidway);

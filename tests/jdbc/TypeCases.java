@@ -221,7 +221,9 @@ final class TypeCases {
     Check.equal("12:30:45", clock.toString());
     // The Flight driver's getTimestamp adds the JVM's offset.
     Object moment =
-        db.driver.family() == Family.FLIGHT ? Timestamp.valueOf(result.getObject(3, LocalDateTime.class)) : result.getTimestamp(3);
+        db.driver.family() == Family.FLIGHT
+            ? Timestamp.valueOf(result.getObject(3, LocalDateTime.class))
+            : result.getTimestamp(3);
     Check.equal("2024-03-10 12:30:45.123", moment.toString());
   }
 }

@@ -1,7 +1,5 @@
 //! Flight clients that stall, die or flood cost the others nothing.
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use futures::future::join_all;
 use tokio::io::AsyncWriteExt;
@@ -11,7 +9,7 @@ use tonic::Code;
 use super::Flight;
 use crate::harness::{ADMIN, Server, Setup, series};
 use crate::overload::{
-    MIB, assert_closed_by_server, assert_idle, assert_serves, until_writes_stall,
+    MIB, assert_closed_by_server, assert_idle, assert_serves, count_up, until_writes_stall,
 };
 
 /// The preface of HTTP/2, empty settings, and the start of a call without credentials.
@@ -27,9 +25,7 @@ async fn read_series(client: &mut Flight, last: u64, pause: impl Future<Output =
     let (mut stream, mut next) = (client.stream(&numbers(last)).await, 1);
     pause.await;
     while let Some(batch) = stream.try_next().await.unwrap() {
-        let values = batch.column(0).as_primitive::<Int64Type>().values();
-        assert!(values.iter().copied().eq(next..next + values.len() as i64));
-        next += values.len() as i64;
+        next = count_up(&batch, next);
     }
     assert_eq!(next.cast_unsigned(), last + 1);
 }
