@@ -56,6 +56,7 @@ pub async fn serve(shared: &Shared, transport: Box<dyn Transport>, arrival: Arri
     let frames = FramedRead::with_capacity(reader, codec, READ_BUFFER);
     let outbox = Arc::new(Outbox::new(Arc::clone(&shared.budget)));
     let mut writing = std::pin::pin!(outbox.write_to(writer));
+    // In this order, so that whatever `converse` queues is written in the same poll.
     let (close, can_write) = tokio::select! {
         biased;
         close = converse(shared, frames, &outbox, &arrival) => (close, true),

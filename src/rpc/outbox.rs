@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::frame::Frame;
 use super::proto::RpcMode;
@@ -53,7 +53,6 @@ pub(super) struct Outbox {
     window: Window,
     tickets: Arc<Semaphore>,
     queues: Mutex<Queues>,
-    filled: Notify,
     answers: watch::Sender<u64>,
 }
 
@@ -63,7 +62,6 @@ impl Outbox {
             window: Window::new(budget),
             tickets: Arc::new(Semaphore::new(OPEN_REQUESTS)),
             queues: Mutex::default(),
-            filled: Notify::new(),
             answers: watch::Sender::new(0),
         }
     }
@@ -117,7 +115,6 @@ impl Outbox {
         let mut queues = self.queues.lock();
         if !queues.is_closed {
             add(&mut queues);
-            self.filled.notify_one();
         }
     }
 
@@ -141,9 +138,10 @@ impl Outbox {
     pub fn close(&self) {
         self.queues.lock().is_closed = true;
         self.window.close();
-        self.filled.notify_one();
     }
 
+    /// To be polled after whatever sends, in the same task. It asks for no wake-up
+    /// when idle, since a task that wakes itself also wakes another thread.
     pub async fn write_to(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
         loop {
             let (write, is_closed) = self.next_write();
@@ -153,7 +151,7 @@ impl Outbox {
             } else if is_closed {
                 return socket.shutdown().await;
             } else {
-                self.filled.notified().await;
+                futures::pending!();
             }
         }
     }
