@@ -29,12 +29,18 @@ def throughput(bench: Bench) -> None:
 
 def prepared(bench: Bench) -> None:
     folder, sql = datasets.mixed(), "SELECT customer, price FROM {}small WHERE id = ?"
-    with serve({"lake": folder}) as server:
-        (ours,) = load(server, "lookup", datasets.LOOKUP_ROWS, bench.rounds, sql.format("lake."))
     duck = DuckDb(folder).connection
     duck.execute(f"PREPARE lookup AS {sql.format('')}")
-    script = [f"EXECUTE lookup({key})" for key in range(0, datasets.LOOKUP_ROWS, 10)]
-    theirs = len(script) / sum(clock(lambda sql: duck.execute(sql).fetchall(), script))
+    script = [f"EXECUTE lookup({key})" for key in range(0, datasets.LOOKUP_ROWS, 20)]
+    with serve({"lake": folder}) as server:
+        turns = [
+            (
+                *load(server, "lookup", datasets.LOOKUP_ROWS, 1, sql.format("lake.")),
+                len(script) / sum(clock(lambda sql: duck.execute(sql).fetchall(), script)),
+            )
+            for _ in range(2 * bench.rounds)
+        ]
+    ours, theirs = map(median, zip(*turns, strict=True))
     bench.report.rate("Prepared lookup in 10,000 rows, native client", ours, "DuckDB", theirs, 8)
 
 

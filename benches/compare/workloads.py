@@ -172,11 +172,9 @@ def lookups(bench: Bench) -> None:
     bench.report.beside(work, ours, "DuckDB", median(DuckDb(folder).time(script[:500])), None)
 
 
-def read_rate(client: Jdbc, rounds: int, verb: str = "query") -> float:
-    seconds = client.time(
-        ["SELECT * FROM large"] * (1 + rounds), verb=verb, rows=datasets.MIXED_ROWS
-    )
-    return datasets.MIXED_ROWS / median(seconds[1:])
+def read_rate(client: Jdbc, verb: str = "query") -> float:
+    (seconds,) = client.time(["SELECT * FROM large"], verb=verb, rows=datasets.MIXED_ROWS)
+    return datasets.MIXED_ROWS / seconds
 
 
 def stream(bench: Bench) -> None:
@@ -184,10 +182,14 @@ def stream(bench: Bench) -> None:
     for driver in bench.drivers:
         family = driver.family
         unthrottled = f"-D{family.lower()}.jdbc.batch_queue_throttling_threshold=100000"
-        with bench.gangway(datasets.mixed(), driver) as (client, server):
-            rates[family] = read_rate(client, bench.rounds)
-            with jdbc(driver, server, "lake", unthrottled) as hoarder:
-                ceiling = read_rate(hoarder, bench.rounds, "getters")
+        with (
+            bench.gangway(datasets.mixed(), driver) as (client, server),
+            jdbc(driver, server, "lake", unthrottled) as hoarder,
+        ):
+            turns = [
+                (read_rate(client), read_rate(hoarder, "getters")) for _ in range(1 + bench.rounds)
+            ]
+        rates[family], ceiling = map(median, zip(*turns[1:], strict=True))
         bench.report.rate(work(family), rates[family], "its getters alone", ceiling, 0.9)
         if family == "Dremio":
             rate = rates[family]
@@ -199,7 +201,7 @@ def stream(bench: Bench) -> None:
         jdbc_at(Path(os.environ["POSTGRES_DRIVER"]), peer.url) as client,
     ):
         peer.load_mixed(datasets.mixed() / "large.parquet")
-        theirs = read_rate(client, rounds=3)
+        theirs = median([read_rate(client) for _ in range(4)][1:])
     for family, rate in rates.items():
         bench.report.rate(
             work(family), rate, "PostgreSQL", theirs, 2 if family == "Dremio" else None
