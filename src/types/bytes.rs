@@ -32,11 +32,8 @@ pub(super) fn from_binary_views(views: &BinaryViewArray) -> Result<ArrayRef, Unf
 fn concatenate<T: ByteViewType + ?Sized>(
     array: &GenericByteViewArray<T>,
 ) -> Option<(OffsetBuffer<i32>, Buffer)> {
-    let measure =
-        |(total, longest): (usize, u32), length| (total + length as usize, longest.max(length));
-    let (total, longest) = array.lengths().fold((0, 0), measure);
-    if array.null_count() == 0 && longest as usize <= MAX_INLINE {
-        return concatenate_short(array.views(), total);
+    if array.null_count() == 0 && array.lengths().fold(0, u32::max) as usize <= MAX_INLINE {
+        return concatenate_short(array.views());
     }
     let total = array.total_bytes_len();
     i32::try_from(total).ok()?;
@@ -64,7 +61,8 @@ fn concatenate<T: ByteViewType + ?Sized>(
 }
 
 /// The same for values that are all in their views, in a loop without branches.
-fn concatenate_short(views: &[u128], total: usize) -> Option<(OffsetBuffer<i32>, Buffer)> {
+fn concatenate_short(views: &[u128]) -> Option<(OffsetBuffer<i32>, Buffer)> {
+    let total: usize = views.iter().map(|&view| view as u32 as usize).sum();
     i32::try_from(total).ok()?;
     let mut data = vec![0; total + VIEW_SIZE];
     let mut offsets = vec![0; views.len() + 1];
