@@ -147,15 +147,17 @@ pub async fn assert_idle(server: &Server) {
     }
 }
 
+pub async fn assert_stalled_reader_holds_little(server: &Server) {
+    until_writes_stall(server).await;
+    assert_eq!(server.metric("jobs_active"), 1.0);
+    assert!(server.metric("rpc_user_peak") < 8.0 * MIB);
+    assert_serves(server).await;
+}
+
 #[tokio::test]
 async fn a_reader_that_stalls_holds_little_and_then_gets_every_row() {
     let server = Server::start();
-    let stall = async {
-        until_writes_stall(&server).await;
-        assert_eq!(server.metric("jobs_active"), 1.0);
-        assert!(server.metric("rpc_user_peak") < 8.0 * MIB);
-        assert_serves(&server).await;
-    };
+    let stall = assert_stalled_reader_holds_little(&server);
     read_series(&server.client().await, 5_000_000, stall).await;
     assert_idle(&server).await;
 }

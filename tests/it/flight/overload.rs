@@ -9,7 +9,8 @@ use tonic::Code;
 use super::Flight;
 use crate::harness::{ADMIN, Server, Setup, series};
 use crate::overload::{
-    MIB, assert_closed_by_server, assert_idle, assert_serves, count_up, until_writes_stall,
+    assert_closed_by_server, assert_idle, assert_serves, assert_stalled_reader_holds_little,
+    count_up, until_writes_stall,
 };
 
 /// The preface of HTTP/2, empty settings, and the start of a call without credentials.
@@ -33,12 +34,7 @@ async fn read_series(client: &mut Flight, last: u64, pause: impl Future<Output =
 #[tokio::test]
 async fn a_reader_that_stalls_holds_little_and_then_gets_every_row() {
     let server = Server::start();
-    let stall = async {
-        until_writes_stall(&server).await;
-        assert_eq!(server.metric("jobs_active"), 1.0);
-        assert!(server.metric("rpc_user_peak") < 8.0 * MIB);
-        assert_serves(&server).await;
-    };
+    let stall = assert_stalled_reader_holds_little(&server);
     read_series(&mut Flight::admin(&server).await, 5_000_000, stall).await;
     assert_idle(&server).await;
 }
