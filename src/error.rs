@@ -1,14 +1,16 @@
 //! The error that reaches users: a kind that clients know, and one message.
 
+use std::any::Any;
 use std::{fmt, io};
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Picks the wire error type, the log level and the metric label.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     Connection,
     DataRead,
@@ -49,7 +51,7 @@ impl ErrorKind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{} ERROR: {message}", kind.name())]
 pub struct Error {
     pub kind: ErrorKind,
@@ -57,6 +59,14 @@ pub struct Error {
 }
 
 impl Error {
+    pub fn of_panic(panic: &(dyn Any + Send)) -> Self {
+        let owned = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = owned
+            .or(panic.downcast_ref::<&str>().copied())
+            .unwrap_or("unknown cause");
+        ErrorKind::System.error(format!("Internal error: {cause}"))
+    }
+
     /// Finds the [`Error`] that one of our own operators or functions raised
     /// beneath the engine's wrappers.
     fn beneath(error: &(dyn std::error::Error + 'static)) -> Option<Self> {

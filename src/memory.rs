@@ -7,6 +7,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -155,6 +156,41 @@ impl Limits {
             queries: config::bytes(config.query.memory_limit.or(tenths(5))?),
             process: config.memory_ceiling.or(tenths(9))?.as_u64(),
         })
+    }
+}
+
+/// Watches the process's size, since functions and the rows in flight take
+/// memory that the engine does not count.
+pub struct Ceiling {
+    limit: u64,
+    /// When the last query was failed for the process's size, and that size.
+    last_cull: Option<(Instant, u64)>,
+}
+
+impl Ceiling {
+    pub const CHECK_EVERY: Duration = Duration::from_millis(100);
+    /// How long the allocator may keep the memory of a query that has ended.
+    const RELEASE_TIME: Duration = Duration::from_secs(3);
+
+    pub fn new(limit: u64) -> Self {
+        let last_cull = None;
+        Self { limit, last_cull }
+    }
+
+    /// The reason to fail the largest query now, if there is one.
+    pub fn overrun(&mut self) -> Option<String> {
+        let resident = resident().filter(|&resident| resident > self.limit)?;
+        let is_releasing =
+            |(at, size): (Instant, u64)| at.elapsed() < Self::RELEASE_TIME && resident <= size;
+        if self.last_cull.is_some_and(is_releasing) {
+            return None;
+        }
+        self.last_cull = Some((Instant::now(), resident));
+        let [resident, limit] = [resident, self.limit].map(ByteSize);
+        tracing::warn!(%resident, %limit, "failing the largest query");
+        Some(format!(
+            "The server uses {resident}, and its memory_ceiling is {limit}"
+        ))
     }
 }
 

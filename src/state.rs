@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Makes the folder, for its owner only, unless it exists.
 pub fn create(folder: &Path) -> io::Result<()> {
@@ -17,9 +17,22 @@ pub fn claim(folder: &Path) -> io::Result<File> {
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::Error(error)) => Err(error),
-        Err(TryLockError::WouldBlock) => Err(io::Error::other(
+        Err(TryLockError::WouldBlock) => Err(io::Error::new(
+            io::ErrorKind::ResourceBusy,
             "another server is using it; give each server its own --state-dir",
         )),
+    }
+}
+
+/// Claims the first free `workers/N` beneath `folder`, so that workers need no folders of their own.
+pub fn claim_for_worker(folder: &Path) -> io::Result<(PathBuf, File)> {
+    let mut number = 0;
+    loop {
+        let own = folder.join("workers").join(number.to_string());
+        match claim(&own) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => number += 1,
+            claimed => return Ok((own, claimed?)),
+        }
     }
 }
 

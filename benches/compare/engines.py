@@ -1,7 +1,6 @@
 """The programs under test: servers through our clients, and two libraries in this process."""
 
 import os
-import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote_plus, unquote_plus
-from urllib.request import urlopen
 
 import datafusion
 import duckdb
@@ -107,11 +105,6 @@ class Flight:
 
     def count(self, sql: str) -> int:
         return sum(len(chunk.data) for chunk in self.open(sql))
-
-
-def gauge(server: Server, name: str) -> float:
-    with urlopen(f"http://127.0.0.1:{server.metrics_port}/metrics") as scrape:
-        return float(re.findall(rf"^{name} (\S+)", scrape.read().decode(), re.M)[0])
 
 
 def clock(run: Callable[[str], object], script: Script) -> list[float]:

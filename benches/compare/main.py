@@ -12,6 +12,7 @@ from gangway import Driver
 from report import Report
 from scaling import scaling
 from soak import soak
+from workers import workers
 
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 QUICK = [
@@ -39,7 +40,7 @@ ALL = [
 
 
 def main() -> None:
-    by_name = {workload.__name__: workload for workload in [*ALL, soak]}
+    by_name = {workload.__name__: workload for workload in [*ALL, soak, workers]}
     parser = argparse.ArgumentParser("benches/run", description=__doc__)
     parser.add_argument("jar", nargs="?", help="Dremio's JDBC driver, to use before Drill's")
     parser.add_argument("--quick", action="store_true", help="one round of the short workloads")

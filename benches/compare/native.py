@@ -10,8 +10,8 @@ from statistics import median
 
 import datasets
 import postgres
-from engines import DuckDb, Flight, clock, gauge, load, load_command
-from gangway import running, serve
+from engines import DuckDb, Flight, clock, load, load_command
+from gangway import gauge, running, serve
 from pyarrow import flight
 from workloads import Bench, megabytes
 

@@ -9,8 +9,8 @@ from statistics import median
 
 import datasets
 import pyarrow as pa
-from engines import Flight, gauge, load, load_command
-from gangway import Server, serve
+from engines import Flight, load, load_command
+from gangway import Server, gauge, serve
 from workloads import Bench, megabytes
 
 NATIVE_CLIENTS = 190

@@ -11,12 +11,13 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
 import duckdb
 import tables
-from gangway import PASSWORD, USER, Server, serve
+from gangway import PASSWORD, USER, Server, cluster, gauge, serve
 from queries import Generator
 
 # Rows in any order, or the message of a failure. The rows of a sorted query hold their positions.
@@ -102,10 +103,22 @@ def describe(got: Answer, expected: Answer) -> str:
     return f"only Gangway: {extra}\nonly DuckDB: {missing}"
 
 
+@contextmanager
+def gangway(folder: Path, workers: int) -> Iterator[Server]:
+    if workers == 0:
+        with serve({"lake": folder}) as server:
+            yield server
+        return
+    with cluster({"lake": folder}, workers, cluster__min_scan_bytes=0) as (server, _):
+        yield server
+        print(f"{gauge(server, 'distributed_queries_total'):.0f} queries ran on the workers.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("benches/differential/run", description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="decides the rows and the queries")
     parser.add_argument("--count", type=int, default=10_000, help="how many queries to compare")
+    parser.add_argument("--workers", type=int, default=0, help="run every query on this many")
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -113,7 +126,7 @@ def main() -> None:
         tables.write(folder, args.seed)
         cases, refused = generate(theirs(folder), args.seed, args.count)
         differences = 0
-        with serve({"lake": folder}) as server:
+        with gangway(folder, args.workers) as server:
             answers = ours(server, [sql for sql, _ in cases])
             for (sql, expected), got in zip(cases, answers, strict=True):
                 if got != expected:

@@ -84,7 +84,7 @@ impl Inventory {
             let Some(listing) = if_readable(inner.root.list_blocking(&inner.path, stop))? else {
                 continue;
             };
-            if inner.is_listed_as_table(&listing) {
+            if inner.is_listed_as_table(&listing, stop) {
                 self.add(schema, name, "TABLE", || Kind::Folder(inner));
             } else {
                 self.add_folder(&inner_schema(), &inner, &listing, &ancestors, stop)?;

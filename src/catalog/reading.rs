@@ -36,7 +36,8 @@ pub(super) async fn pin(
                 root.label(path)
             ))
         })?;
-        (kind, vec![root.pin(path.clone())?])
+        let path = path.clone();
+        (kind, vec![root.glance(|root, _| root.pin(path)).await?])
     };
     if let Some(option) = text_options.first().filter(|_| kind != FileKind::Csv) {
         return Err(option.error("applies only to delimited text"));
@@ -105,7 +106,7 @@ fn csv_options(
     options: &[Argument],
 ) -> Result<CsvOptions> {
     let mut text = Text {
-        csv: source.csv_options(reading.unwrap_or(source.config.csv)),
+        csv: source.csv_options(reading.unwrap_or(source.config().csv)),
         extract_header: None,
         generate_names: false,
         skip_first_line: false,

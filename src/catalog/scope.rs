@@ -11,7 +11,7 @@ use super::{Dataset, SystemTable, information_schema, reading, rows, system};
 use crate::error::{ErrorKind, Result};
 use crate::names::{self, display_path};
 use crate::session::{Context, OptionValue};
-use crate::storage::{EntryKind, FileTable};
+use crate::storage::{EntryKind, FileTable, Root, Stop};
 
 /// A path with more parts than this, counted at its dots too, names nothing.
 const MAX_PARTS: usize = 256;
@@ -235,7 +235,9 @@ async fn in_folder(
             );
         }
     };
-    place.root.refuse_table_format(&place.path, &listing)?;
+    let (folder, entries) = (place.path.clone(), Arc::clone(&listing));
+    let refusal = move |root: &Root, stop: &Stop| root.refuse_table_format(&folder, &entries, stop);
+    place.root.glance(refusal).await?;
     let place = place.join(&entry.name);
     let kind = match entry.kind {
         EntryKind::File => Kind::File(place),

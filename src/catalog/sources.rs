@@ -4,37 +4,27 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{information_schema, samples, system, views};
 use crate::config::{CsvReading, List, SourceConfig};
 use crate::error::{ErrorKind, Result};
 use crate::names;
 use crate::session::User;
-use crate::storage::{self, Caches, CsvOptions, Draft, Identity, Listing, Root};
+use crate::storage::{self, Caches, CsvOptions, Draft, Identity, Listing, Root, Site, Stop};
 
 const SCRATCH: &str = "$scratch";
 
 pub(super) struct Source {
     pub name: String,
-    pub config: SourceConfig,
-    /// Shared, so that statements and cached plans hold no descriptor of their own.
-    root: Mutex<(Identity, Root)>,
+    site: Site,
 }
 
 impl Source {
-    /// The folder that is at its path now, which may have been swapped for another.
-    fn root(&self, caches: &Arc<Caches>) -> Result<(Identity, Root)> {
-        let now = Identity::of_folder(&self.config.path);
-        let mut held = self.root.lock();
-        if !now.is_some_and(|now| now.is_same_node(&held.0)) {
-            *held = open_root(&self.name, &self.config.path, caches)?;
-        }
-        Ok(held.clone())
+    pub fn config(&self) -> &SourceConfig {
+        &self.site.config
     }
 
     pub fn admits(&self, user: &User) -> bool {
-        let users = self.config.users.as_ref();
+        let users = self.config().users.as_ref();
         user.is_admin
             || users.is_none_or(|users| users.0.iter().any(|it| names::same(it, &user.name)))
     }
@@ -44,15 +34,10 @@ impl Source {
             CsvReading::Typed => CsvOptions::typed(),
             CsvReading::Dremio => CsvOptions::dremio(),
         };
-        options.date_order = self.config.date_order;
-        options.decimal_mark = self.config.decimal_mark;
+        options.date_order = self.config().date_order;
+        options.decimal_mark = self.config().decimal_mark;
         options
     }
-}
-
-fn open_root(name: &str, folder: &Path, caches: &Arc<Caches>) -> Result<(Identity, Root)> {
-    let root = Root::open(name, folder, caches)?;
-    Ok((root.identity("")?, root))
 }
 
 /// A file or folder of a source.
@@ -73,14 +58,17 @@ impl Place {
     }
 
     /// The listing rule: whether this folder is one table rather than a schema.
-    pub fn is_listed_as_table(&self, listing: &Listing) -> bool {
+    pub fn is_listed_as_table(&self, listing: &Listing, stop: &Stop) -> bool {
         let is_in = |patterns: &List| patterns.0.iter().any(|it| matches(it, &self.path));
-        if self.path.is_empty() || is_in(&self.source.config.schemas) {
+        if self.path.is_empty() || is_in(&self.source.config().schemas) {
             return false;
         }
-        is_in(&self.source.config.tables)
+        is_in(&self.source.config().tables)
             || listing.looks_like_dataset()
-            || self.root.refuse_table_format(&self.path, listing).is_err()
+            || self
+                .root
+                .refuse_table_format(&self.path, listing, stop)
+                .is_err()
     }
 }
 
@@ -109,16 +97,17 @@ impl Sources {
         let scratch = state_dir.join("scratch");
         storage::create_folder(&scratch)
             .map_err(|error| storage::unwritable(scratch.display(), error))?;
-        let mut sources = Self {
-            all: Vec::new(),
-            state_dir: state_dir.to_owned(),
-            state: open_root(SCRATCH, state_dir, &caches)?.0,
-            caches,
-        };
         let built_in = |path, writable| SourceConfig {
             path,
             writable,
             ..SourceConfig::default()
+        };
+        let state = Site::open(SCRATCH, built_in(state_dir.to_owned(), false), &caches)?;
+        let mut sources = Self {
+            all: Vec::new(),
+            state_dir: state_dir.to_owned(),
+            state: state.root()?.0,
+            caches,
         };
         sources.add(SCRATCH, built_in(scratch, true))?;
         if configured.is_empty() {
@@ -144,16 +133,12 @@ impl Sources {
         if name.starts_with(views::HOME_PREFIX) || name.contains('/') {
             return Err(refusal("it must not start with @ or hold a slash"));
         }
-        let root = open_root(name, &config.path, &self.caches).map_err(|error| {
-            error
-                .kind
-                .error(format!("{} (at {})", error.message, config.path.display()))
-        })?;
-        if config.writable {
-            Draft::sweep(&root.1);
+        let site = Site::open(name, config, &self.caches)?;
+        if site.config.writable {
+            Draft::sweep(&site.root()?.1);
         }
-        let (name, root) = (name.to_owned(), Mutex::new(root));
-        self.all.push(Arc::new(Source { name, config, root }));
+        let name = name.to_owned();
+        self.all.push(Arc::new(Source { name, site }));
         Ok(())
     }
 
@@ -176,10 +161,10 @@ impl Sources {
     /// The source's folder as `user` sees it. The state folder, and any source
     /// that is closed to them, look empty should they lie inside it.
     pub fn enter(&self, source: &Arc<Source>, user: &User) -> Result<Place> {
-        let (own, root) = source.root(&self.caches)?;
+        let (own, root) = source.site.root()?;
         let mut private = vec![self.state];
         for closed in self.all.iter().filter(|other| !other.admits(user)) {
-            let folder = Identity::of_folder(&closed.config.path);
+            let folder = Identity::of_folder(&closed.config().path);
             private.extend(folder.filter(|folder| !folder.is_same_node(&own)));
         }
         Ok(Place {

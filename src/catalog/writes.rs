@@ -294,8 +294,10 @@ fn vacant_folder(
     };
     for (depth, name) in names.iter().enumerate() {
         let listing = place.root.list_blocking(&place.path, stop)?;
-        place.root.refuse_table_format(&place.path, &listing)?;
-        if place.is_listed_as_table(&listing) {
+        place
+            .root
+            .refuse_table_format(&place.path, &listing, stop)?;
+        if place.is_listed_as_table(&listing, stop) {
             return Err(refusal(
                 "create table",
                 path,
@@ -314,7 +316,7 @@ fn vacant_folder(
 
 fn writable(action: &str, node: &Node) -> Result<Place> {
     match &node.kind {
-        Kind::Folder(place) | Kind::File(place) if place.source.config.writable => {
+        Kind::Folder(place) | Kind::File(place) if place.source.config().writable => {
             Ok(place.clone())
         }
         Kind::Folder(place) | Kind::File(place) => Err(ErrorKind::Permission.error(format!(

@@ -2,9 +2,11 @@
 
 mod backup;
 mod health;
+mod process;
 mod serve;
 mod shell;
 mod user;
+mod worker;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,6 +23,8 @@ type Failure = Box<dyn std::error::Error>;
 enum Command {
     /// Run the server
     Serve(serve::Args),
+    /// Run a worker, which executes parts of a server's large queries
+    Worker(worker::Args),
     /// Run SQL on a server, at a prompt or from a script
     Sql(shell::Args),
     /// Add, change, remove or list accounts
@@ -57,6 +61,7 @@ pub fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match Command::parse() {
         Command::Serve(args) => serve::run(args).map(succeeded),
+        Command::Worker(args) => worker::run(args).map(succeeded),
         Command::Sql(args) => shell::run(args).map_err(Failure::from),
         Command::User(args) => user::run(args).map(succeeded),
         Command::Backup(args) => backup::run(args).map(succeeded),

@@ -3,11 +3,12 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use config::{Environment, File, FileFormat};
 use regex::Regex;
 
-use super::{Config, SourceConfig};
+use super::{Config, Role, SourceConfig, WorkerName};
 use crate::names;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +23,7 @@ pub enum ConfigError {
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
     pub file: Option<PathBuf>,
+    pub role: Option<Role>,
     pub bind: Option<IpAddr>,
     pub port: Option<u16>,
     pub flight_port: Option<u16>,
@@ -31,6 +33,7 @@ pub struct Overrides {
     pub state_dir: Option<PathBuf>,
     pub init: Option<PathBuf>,
     pub sources: Vec<(String, PathBuf)>,
+    pub workers: Vec<WorkerName>,
 }
 
 const FILE_VARIABLE: &str = "GANGWAY_CONFIG";
@@ -42,6 +45,9 @@ const NOT_SETTINGS: [&str; 5] = [
     "GANGWAY_PASSWORD",
     "GANGWAY_PASSWORD_FILE",
 ];
+
+const MIN_CLUSTER_TIMEOUT: Duration = Duration::from_millis(100);
+const NO_SECRET: &str = "set GANGWAY_CLUSTER_SECRET to the same long, random text on the coordinator and on each worker";
 
 impl Config {
     pub fn load(flags: Overrides) -> Result<Self, ConfigError> {
@@ -80,6 +86,8 @@ impl Config {
             .source(Some(variables));
         let mut config: Self = layers.add_source(environment).build()?.try_deserialize()?;
 
+        config.role = flags.role.unwrap_or(config.role);
+        config.cluster.workers.extend(flags.workers);
         config.bind = flags.bind.unwrap_or(config.bind);
         config.port = flags.port.unwrap_or(config.port);
         config.flight_port = flags.flight_port.or(config.flight_port);
@@ -90,6 +98,13 @@ impl Config {
         config.init = flags.init.or(config.init);
         for (name, path) in sources {
             config.place_source(name, path);
+        }
+        config
+            .cluster_secret
+            .take_if(|secret| secret.reveal().is_empty());
+        let needs_secret = flags.role == Some(Role::Executor) || !config.cluster.workers.is_empty();
+        if needs_secret && config.cluster_secret.is_none() {
+            return Err(ConfigError::Invalid(NO_SECRET.to_owned()));
         }
         config.check().map_err(ConfigError::Invalid)?;
         Ok(config)
@@ -106,12 +121,15 @@ impl Config {
     }
 
     fn check(&self) -> Result<(), String> {
-        let nowhere = self
-            .sources
-            .iter()
-            .find(|(_, source)| source.path.as_os_str().is_empty());
-        if let Some((name, _)) = nowhere {
-            return Err(format!("sources.{name}.path is missing"));
+        for (name, source) in &self.sources {
+            source
+                .check()
+                .map_err(|fault| format!("sources.{name}.{fault}"))?;
+        }
+        if self.cluster.timeout < MIN_CLUSTER_TIMEOUT {
+            return Err(format!(
+                "cluster.timeout must be at least {MIN_CLUSTER_TIMEOUT:?}"
+            ));
         }
         if self.rpc.memory_reservation.as_u64() > self.rpc.memory_maximum.as_u64() / 2 {
             return Err(format!(
@@ -145,8 +163,6 @@ fn is_service_link(name: &str, value: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     fn load(toml: &str, variables: &[(&str, &str)], flags: Overrides) -> Result<Config, String> {
@@ -193,6 +209,21 @@ mod tests {
             ("", &[("GANGWAY_SOURCE", "/data")], "NAME=PATH"),
             ("identity = 'Dremio'", &[], "identity"),
             ("[sources.lake]\nwritable = true", &[], "sources.lake.path"),
+            ("", &[("GANGWAY_CLUSTER__WORKERS", "a,b")], "CLUSTER_SECRET"),
+            ("[cluster]\nworkers = ['http://a']", &[], "HOST:PORT"),
+            ("[cluster]\ntimeout = '0s'", &[], "cluster.timeout"),
+            ("", &[("GANGWAY_SOURCE", "a=gs://b")], "s3://BUCKET/PREFIX"),
+            ("", &[("GANGWAY_SOURCE", "a=s3://key:word@b")], "AWS_ACCESS"),
+            (
+                "[sources.a]\npath = 's3://b'\nwritable = true",
+                &[],
+                "only be read",
+            ),
+            (
+                "[sources.a]\npath = '/b'\nendpoint = 'c'",
+                &[],
+                "a.endpoint",
+            ),
             (
                 "[rpc]\nmemory_maximum = '1 MiB'",
                 &[],

@@ -1,5 +1,6 @@
 //! Settings, in layers: defaults, a TOML file, `GANGWAY_*` variables, flags.
 
+mod cluster;
 mod identity;
 mod layers;
 mod source;
@@ -14,6 +15,7 @@ use bytesize::ByteSize;
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 
+pub use self::cluster::{ClusterConfig, Secret, WorkerName};
 pub use self::identity::Identity;
 pub use self::layers::{ConfigError, Overrides, parse_source};
 pub use self::source::*;
@@ -39,6 +41,9 @@ pub struct Config {
     pub shutdown_grace: Duration,
     /// Nine tenths of the machine's or the container's memory when absent.
     pub memory_ceiling: Option<ByteSize>,
+    /// What a node must show to give a worker a task.
+    pub cluster_secret: Option<Secret>,
+    pub cluster: ClusterConfig,
     pub rpc: RpcConfig,
     pub flight: FlightConfig,
     pub query: QueryConfig,
@@ -62,6 +67,8 @@ impl Default for Config {
             init: None,
             shutdown_grace: Duration::from_secs(20),
             memory_ceiling: None,
+            cluster_secret: None,
+            cluster: ClusterConfig::default(),
             rpc: RpcConfig::default(),
             flight: FlightConfig::default(),
             query: QueryConfig::default(),
@@ -76,7 +83,7 @@ impl Default for Config {
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Coordinator,
-    /// Opens no user port.
+    /// A worker. It opens no user port.
     Executor,
 }
 

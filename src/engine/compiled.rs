@@ -1,29 +1,31 @@
 //! An optimized plan, and the operators that run it.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::execution::config::SessionConfig;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::scalar::ScalarValue;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
+use super::joins::JoinRows;
 use super::memory::QueryMemory;
 use super::rewrite::{any_expression, any_node};
 use super::scale::{self, Scale};
-use super::{distinct, planner, repairs, slots, taps};
+use super::{Run, distinct, planner, repairs, slots, taps};
+use crate::storage::FileTable;
 
 /// A scan's metrics grow with each run, so operators are not kept for ever.
 const RUNS_PER_TEMPLATE: usize = 128;
 
 type Operators = Arc<dyn ExecutionPlan>;
-type Rewrite = fn(Operators) -> Result<Operators>;
 
 /// It can be started any number of times, also at once.
 pub struct Compiled {
@@ -31,6 +33,7 @@ pub struct Compiled {
     state: Arc<SessionState>,
     scale: Scale,
     is_reusable: bool,
+    join_rows: JoinRows,
     history: Mutex<History>,
 }
 
@@ -53,8 +56,13 @@ impl Compiled {
             state: Arc::clone(state),
             scale,
             is_reusable,
+            join_rows: JoinRows::default(),
             history: Mutex::default(),
         }
+    }
+
+    pub(super) fn with_join_rows(self, join_rows: JoinRows) -> Self {
+        Self { join_rows, ..self }
     }
 
     /// False if it holds the value that `NOW()` or its like had when it was compiled.
@@ -70,6 +78,57 @@ impl Compiled {
     /// Whether it is sure to take less time than a move to another thread.
     pub fn is_instant(&self) -> bool {
         self.is_small() && scale::is_instant(&self.plan).unwrap_or(false)
+    }
+
+    pub(super) fn is_constant(&self) -> bool {
+        self.scale == Scale::Constant
+    }
+
+    /// Whether it is for a second attempt, after one that ran out of memory.
+    pub(super) fn is_spilling(&self) -> bool {
+        !self.state.config_options().optimizer.prefer_hash_join
+    }
+
+    pub(super) fn has_subquery(&self) -> Result<bool> {
+        any_node(&self.plan, |node| matches!(node, LogicalPlan::Subquery(_)))
+    }
+
+    /// The sources whose files it reads.
+    pub(super) fn sources(&self) -> Result<BTreeSet<String>> {
+        let mut sources = BTreeSet::new();
+        self.plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node
+                && let Some(table) = source_as_provider(&scan.source)?.downcast_ref::<FileTable>()
+            {
+                sources.insert(table.description().source.clone());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(sources)
+    }
+
+    /// The settings under which to plan it for `workers` with `threads` each.
+    pub(super) fn state_for_workers(
+        &self,
+        workers: usize,
+        threads: usize,
+        split_bytes: usize,
+    ) -> Arc<SessionState> {
+        // What is planned for one partition can never be spread.
+        let partitions = match self.is_spilling() {
+            true => self.state.config().target_partitions(),
+            false => threads.max(2),
+        };
+        planner::variant(&self.state, partitions, |options| {
+            let optimizer = &mut options.optimizer;
+            // Otherwise each worker gets all of each join's smaller side.
+            optimizer.repartition_joins =
+                self.is_spilling() || self.join_rows.favour_partitioning(workers.max(partitions));
+            optimizer.repartition_file_min_size =
+                optimizer.repartition_file_min_size.min(split_bytes);
+            // They are shared through memory, and know one node's partitions only.
+            planner::without_dynamic_filters(options);
+        })
     }
 
     /// The plan, if there is a way to run it in less memory.
@@ -104,40 +163,29 @@ impl Compiled {
     }
 
     async fn build(&self) -> Result<Operators> {
+        let rules = (!self.is_small()).then(|| planner::rules(&self.state));
+        taps::equip(self.bare_operators(&self.state).await?, rules.as_deref())
+    }
+
+    /// Optimized, and without the taps that each node adds for itself.
+    pub(super) async fn bare_operators(&self, state: &SessionState) -> Result<Operators> {
         let planner = DefaultPhysicalPlanner::default();
-        let root = planner
-            .create_physical_plan(&self.plan, &*self.state)
-            .await?;
-        let mut root = repairs::drop_stale_limits(root)?;
-        let rules = planner::rules(&self.state);
-        let speedups: [(bool, Rewrite); 4] = [
-            (rules.join_sieves, taps::sift_join_inputs),
-            (rules.rollups, taps::group_sets_once),
-            (rules.partial_grouping, taps::speed_up_grouping),
-            (rules.eager_comparisons, taps::compare_eagerly),
-        ];
-        for (is_on, speed_up) in speedups {
-            if is_on && !self.is_small() {
-                root = speed_up(root)?;
-            }
-        }
-        taps::charge_held_rows(taps::compact_views(root)?)
+        repairs::drop_stale_limits(planner.create_physical_plan(&self.plan, state).await?)
     }
 
     pub(super) async fn start(
         &self,
         parameters: &[ScalarValue],
-        memory: &Arc<QueryMemory>,
-        held: &watch::Receiver<bool>,
+        run: &Run,
     ) -> Result<SendableRecordBatchStream> {
         let mut operators = self.operators().await?;
         if !parameters.is_empty() {
             operators = slots::fill(operators, parameters)?;
         }
         if !self.is_small() {
-            operators = taps::hold_scans(operators, held)?;
+            operators = taps::hold_scans(operators, &run.held)?;
         }
-        self.run(operators, memory)
+        self.run(operators, &run.memory)
     }
 
     pub(super) fn run(
@@ -145,22 +193,16 @@ impl Compiled {
         operators: Operators,
         memory: &Arc<QueryMemory>,
     ) -> Result<SendableRecordBatchStream> {
-        let runtime = RuntimeEnv {
-            memory_pool: Arc::clone(memory) as _,
-            ..RuntimeEnv::clone(self.state.runtime_env())
-        };
-        // Only the decoding of plans looks functions up here.
-        let task = TaskContext::new(
-            None,
-            String::new(),
-            self.state.config().clone(),
-            HashMap::new(),
-            HashMap::new(),
-            HashMap::new(),
-            HashMap::new(),
-            Arc::new(runtime),
-        );
-        execute_stream(operators, Arc::new(task))
+        self.run_with(self.state.config().clone(), operators, memory)
+    }
+
+    pub(super) fn run_with(
+        &self,
+        config: SessionConfig,
+        operators: Operators,
+        memory: &Arc<QueryMemory>,
+    ) -> Result<SendableRecordBatchStream> {
+        execute_stream(operators, memory.task(&self.state, config))
     }
 }
 

@@ -3,7 +3,7 @@
 //! The engine orders floats by their bits. A NaN whose sign bit is set, which
 //! is what `inf - inf` gives on x86, would sort first and equal no other NaN.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
@@ -174,15 +174,15 @@ fn is_exact(expr: &Expr, schema: &DFSchema) -> bool {
     source.is_some_and(|own| own.is_integer() || own.is_decimal())
 }
 
+pub(super) fn canonical() -> Arc<ScalarUDF> {
+    let signature = Signature::any(1, Volatility::Immutable);
+    Arc::new(ScalarUDF::new_from_impl(Canonical { signature }))
+}
+
 fn wrap(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
-    static FUNCTION: LazyLock<ScalarUDF> = LazyLock::new(|| {
-        ScalarUDF::new_from_impl(Canonical {
-            signature: Signature::any(1, Volatility::Immutable),
-        })
-    });
     let needs_it = is_float(&expr.get_type(schema)?) && !is_exact(expr, schema);
     if needs_it {
-        *expr = FUNCTION.call(vec![std::mem::take(expr).unalias()]);
+        *expr = canonical().call(vec![std::mem::take(expr).unalias()]);
     }
     Ok(needs_it)
 }

@@ -4,6 +4,7 @@
 //! query that is parked midway through a sort leaves room for the next one, and
 //! an idle operator, which holds nothing, costs the others nothing.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,7 +12,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::config::SessionConfig;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, TaskContext};
 use tokio::sync::Notify;
 
 use crate::storage::ColumnCache;
@@ -73,11 +77,38 @@ impl QueryMemory {
         self.used.load(Relaxed)
     }
 
-    /// Waits for the tasks of a dropped stream to let go. From here on sorts
-    /// spill early, since a spill itself takes memory.
-    pub(super) async fn start_over(&self) {
+    /// The context in which operators draw on this memory.
+    pub(super) fn task(
+        self: &Arc<Self>,
+        state: &SessionState,
+        config: SessionConfig,
+    ) -> Arc<TaskContext> {
+        let runtime = RuntimeEnv {
+            memory_pool: Arc::clone(self) as _,
+            ..RuntimeEnv::clone(state.runtime_env())
+        };
+        // Only the decoding of plans looks functions up here.
+        Arc::new(TaskContext::new(
+            None,
+            String::new(),
+            config,
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            HashMap::new(),
+            Arc::new(runtime),
+        ))
+    }
+
+    /// From here on sorts spill early, since a spill itself takes memory.
+    pub(super) fn spill_early(&self) {
         self.spill_above
             .store(self.pool.limit / SECOND_ATTEMPT_SHARE, Relaxed);
+    }
+
+    /// Readies it for a second attempt, once the tasks of a dropped stream have let go.
+    pub(super) async fn start_over(&self) {
+        self.spill_early();
         let emptied = async {
             while self.bytes() > 0 {
                 self.emptied.notified().await;

@@ -2,7 +2,8 @@
 //!
 //! A plan is typed as Dremio would type it, rewritten wherever DataFusion would
 //! refuse it or answer wrongly, optimized and run. One that runs out of memory
-//! before its first batch runs again, with operators that can spill.
+//! before its first batch runs again, with operators that can spill. Where
+//! there are workers, a large one runs on them.
 
 mod compiled;
 mod dependencies;
@@ -17,6 +18,7 @@ mod repairs;
 mod rewrite;
 mod scale;
 mod slots;
+mod stages;
 mod state;
 mod subquery;
 mod taps;
@@ -25,6 +27,7 @@ mod typing;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -38,7 +41,10 @@ pub use self::compiled::Compiled;
 use self::memory::Pool;
 pub use self::memory::QueryMemory;
 use self::planner::Planner;
+use self::stages::Coordinator;
+pub use self::stages::{Executor, Losses};
 pub use self::subquery::subquery_of;
+use crate::cluster::Members;
 use crate::config::QueryConfig;
 use crate::error::Result;
 use crate::storage::ColumnCache;
@@ -46,6 +52,16 @@ use crate::storage::ColumnCache;
 pub struct Engine {
     pool: Arc<Pool>,
     planner: Arc<Planner>,
+    coordinator: Option<Arc<Coordinator>>,
+}
+
+/// What the attempts of one statement share.
+#[derive(Clone)]
+pub struct Run {
+    pub memory: Arc<QueryMemory>,
+    /// While it is true, a large query reads no more rows on this node.
+    pub held: watch::Receiver<bool>,
+    pub losses: Arc<Losses>,
 }
 
 impl Engine {
@@ -55,7 +71,15 @@ impl Engine {
         Ok(Self {
             pool: Arc::new(Pool::new(memory_limit, cache)),
             planner: Arc::new(Planner::new(&state, config.threads.get(), memory_limit)),
+            coordinator: None,
         })
+    }
+
+    /// Runs each query whose files have at least `min_scan_bytes` on `workers`.
+    pub fn with_workers(mut self, workers: Arc<Members>, min_scan_bytes: ByteSize) -> Self {
+        let coordinator = Coordinator::new(workers, self.state(), min_scan_bytes);
+        self.coordinator = Some(Arc::new(coordinator));
+        self
     }
 
     /// The functions, planners and options that plans are made against.
@@ -82,25 +106,19 @@ impl Engine {
         self.pool.share()
     }
 
-    /// Dropping the stream stops the query. While `held` is true, so do the
-    /// scans of a large one.
+    /// Dropping the stream stops the query, on every node.
     pub async fn start(
         &self,
         compiled: &Compiled,
         parameters: &[ScalarValue],
-        memory: &Arc<QueryMemory>,
-        held: watch::Receiver<bool>,
+        run: Run,
     ) -> Result<SendableRecordBatchStream> {
-        let mut batches = compiled.start(parameters, memory, &held).await?;
+        let mut batches = launch(self.coordinator.as_deref(), compiled, parameters, &run).await?;
         let Some(plan) = compiled.fallback()? else {
             return Ok(batches);
         };
-        let (schema, planner, memory) = (
-            batches.schema(),
-            Arc::clone(&self.planner),
-            Arc::clone(memory),
-        );
-        let parameters = parameters.to_vec();
+        let (planner, coordinator) = (Arc::clone(&self.planner), self.coordinator.clone());
+        let (schema, parameters) = (batches.schema(), parameters.to_vec());
         let attempts = async move {
             match batches.next().await {
                 Some(Err(error)) if is_out_of_memory(&error) => drop(batches),
@@ -108,10 +126,9 @@ impl Engine {
                 first => return Ok(stream::iter(first).chain(batches).boxed()),
             }
             tracing::debug!("out of memory; running again with operators that spill");
-            memory.start_over().await;
+            run.memory.start_over().await;
             let compiled = planner.compile_to_spill(plan)?;
-            compiled
-                .start(&parameters, &memory, &held)
+            launch(coordinator.as_deref(), &compiled, &parameters, &run)
                 .await
                 .map(StreamExt::boxed)
         };
@@ -120,24 +137,47 @@ impl Engine {
     }
 
     /// The plan as text. With `analyze` it is run, and shown with its metrics.
-    pub async fn explain(&self, plan: LogicalPlan, analyze: bool) -> Result<String> {
+    pub async fn explain(&self, plan: LogicalPlan, analyze: bool, run: Run) -> Result<String> {
         let compiled = self.compile(plan)?;
-        if !analyze {
-            let operators = compiled.operators().await?;
-            return Ok(DisplayableExecutionPlan::new(&*operators)
-                .indent(false)
-                .to_string());
-        }
-        let memory = self.query_memory();
-        Ok(
-            match (measure(&compiled, &memory).await, compiled.fallback()?) {
-                (Err(error), Some(plan)) if is_out_of_memory(&error) => {
-                    memory.start_over().await;
-                    measure(&self.planner.compile_to_spill(plan)?, &memory).await?
+        let text = match (
+            self.describe(&compiled, analyze, &run).await,
+            compiled.fallback()?,
+        ) {
+            (Err(error), Some(plan)) if is_out_of_memory(&error) => {
+                run.memory.start_over().await;
+                let compiled = self.planner.compile_to_spill(plan)?;
+                self.describe(&compiled, analyze, &run).await
+            }
+            (outcome, _) => outcome,
+        };
+        Ok(text?)
+    }
+
+    async fn describe(
+        &self,
+        compiled: &Compiled,
+        analyze: bool,
+        run: &Run,
+    ) -> Result<String, DataFusionError> {
+        let mut heading = String::new();
+        if let Some(coordinator) = &self.coordinator {
+            match coordinator.stage(compiled, run, analyze).await {
+                Ok(staged) => {
+                    if analyze {
+                        exhaust(staged.start(compiled, run)?).await?;
+                    }
+                    return Ok(staged.describe());
                 }
-                (outcome, _) => outcome?,
-            },
-        )
+                Err(reason) => heading = format!("Runs on the coordinator: {reason}\n"),
+            }
+        }
+        let operators = compiled.operators().await?;
+        let mut shown = DisplayableExecutionPlan::new(&*operators);
+        if analyze {
+            exhaust(compiled.run(Arc::clone(&operators), &run.memory)?).await?;
+            shown = DisplayableExecutionPlan::with_metrics(&*operators);
+        }
+        Ok(format!("{heading}{}", shown.indent(false)))
     }
 
     /// Bytes of query memory in use.
@@ -151,16 +191,24 @@ impl Engine {
     }
 }
 
-async fn measure(
+/// Starts one attempt, on the workers if it can run there.
+async fn launch(
+    coordinator: Option<&Coordinator>,
     compiled: &Compiled,
-    memory: &Arc<QueryMemory>,
-) -> Result<String, DataFusionError> {
-    let operators = compiled.operators().await?;
-    let mut batches = compiled.run(Arc::clone(&operators), memory)?;
+    parameters: &[ScalarValue],
+    run: &Run,
+) -> Result<SendableRecordBatchStream, DataFusionError> {
+    if let Some(coordinator) = coordinator
+        && let Ok(staged) = coordinator.stage(compiled, run, false).await
+    {
+        return staged.start(compiled, run);
+    }
+    compiled.start(parameters, run).await
+}
+
+async fn exhaust(mut batches: SendableRecordBatchStream) -> Result<(), DataFusionError> {
     while batches.try_next().await?.is_some() {}
-    Ok(DisplayableExecutionPlan::with_metrics(&*operators)
-        .indent(false)
-        .to_string())
+    Ok(())
 }
 
 fn is_out_of_memory(error: &DataFusionError) -> bool {

@@ -60,13 +60,8 @@ impl Planner {
             .build();
         Self {
             constant: variant(&folding, 1, |options| options.optimizer.max_passes = 1),
-            small: variant(base, 1, |options| {
-                // Operators that have dynamic filters cannot be copied for another run.
-                let optimizer = &mut options.optimizer;
-                optimizer.enable_topk_dynamic_filter_pushdown = false;
-                optimizer.enable_join_dynamic_filter_pushdown = false;
-                optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-            }),
+            // Operators that have dynamic filters cannot be copied for another run.
+            small: variant(base, 1, without_dynamic_filters),
             large: variant(base, threads, |options| {
                 options.optimizer.repartition_joins = false
             }),
@@ -93,7 +88,7 @@ impl Planner {
         if join_rows.favour_partitioning(state.config().target_partitions()) {
             state = &self.partitioned;
         }
-        Ok(Compiled::new(plan, state, scale, is_reusable))
+        Ok(Compiled::new(plan, state, scale, is_reusable).with_join_rows(join_rows))
     }
 
     /// Takes a plan with typed parameters. `None` if it needs their values.
@@ -115,7 +110,14 @@ impl Planner {
     }
 }
 
-fn variant(
+pub(super) fn without_dynamic_filters(options: &mut ConfigOptions) {
+    let optimizer = &mut options.optimizer;
+    optimizer.enable_topk_dynamic_filter_pushdown = false;
+    optimizer.enable_join_dynamic_filter_pushdown = false;
+    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+}
+
+pub(super) fn variant(
     base: &SessionState,
     partitions: usize,
     adjust: impl FnOnce(&mut ConfigOptions),

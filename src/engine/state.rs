@@ -20,7 +20,7 @@ use super::taps::{ForgetProperties, fence_pushdown};
 use crate::config::Rules;
 use crate::error::{ErrorKind, Result};
 use crate::functions;
-use crate::storage::ColumnCache;
+use crate::storage::{self, ColumnCache};
 
 /// The engine's rules whose work `subquery` does before the others, or `planner` after.
 const REPLACED_RULES: [&str; 5] = [
@@ -48,6 +48,7 @@ pub(super) fn new(spill_dir: &Path, cache: Arc<ColumnCache>, rules: Rules) -> Re
         .with_disk_manager_builder(disk)
         .build_arc()?;
     runtime.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+    storage::register_store(&runtime)?;
 
     let mut state = SessionStateBuilder::new()
         .with_config(

@@ -6,6 +6,7 @@
 mod aggregates;
 mod builtins;
 mod calendar;
+mod fence;
 mod formats;
 mod general;
 mod identity;
@@ -21,6 +22,7 @@ use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::ScalarUDF;
 
+pub use self::fence::fence;
 pub use self::scalar::{call, can_fail};
 
 /// The `{fn ...}` escapes that drivers report, by JDBC's four groups.

@@ -9,35 +9,60 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use crate::config::RpcConfig;
+use crate::cluster::Port;
+use crate::config::{Config, RpcConfig};
 use crate::door::{Arrival, Shared};
 use crate::flight::Flight;
 use crate::rpc;
-use crate::tls::Transport;
+use crate::tls::{self, TlsError, Transport};
 
 /// Accepting fails when descriptors run out, and would do so in a tight loop.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-/// Numbers the connections of both doors.
+/// Numbers the connections of all doors.
 static LAST_ID: AtomicU64 = AtomicU64::new(0);
 
 pub(super) enum Door {
-    Rpc,
+    Rpc(Arc<Shared>),
     Flight(Arc<Flight>),
+    Worker(Arc<Port>),
 }
 
 pub(super) struct Acceptor {
-    pub door: Door,
-    pub shared: Arc<Shared>,
-    pub tls: Option<TlsAcceptor>,
-    pub connections: TaskTracker,
-    pub limits: RpcConfig,
+    door: Door,
+    tls: Option<TlsAcceptor>,
+    connections: TaskTracker,
+    closing: CancellationToken,
+    limits: RpcConfig,
 }
 
 impl Acceptor {
+    pub fn new(
+        door: Door,
+        config: &Config,
+        connections: &TaskTracker,
+        closing: &CancellationToken,
+    ) -> Result<Self, TlsError> {
+        let protocols: &[&[u8]] = match door {
+            Door::Rpc(_) => &[],
+            Door::Flight(_) | Door::Worker(_) => &[b"h2"],
+        };
+        let tls = config.tls.as_ref();
+        Ok(Self {
+            door,
+            tls: tls
+                .map(|files| tls::acceptor(files, protocols))
+                .transpose()?,
+            connections: connections.clone(),
+            closing: closing.clone(),
+            limits: config.rpc.clone(),
+        })
+    }
+
     pub async fn run(self, listener: TcpListener) {
         let this = Arc::new(self);
         loop {
@@ -65,7 +90,7 @@ impl Acceptor {
     async fn serve(self: Arc<Self>, socket: TcpStream, id: u64, address: SocketAddr) {
         let handshake_by = Instant::now() + self.limits.handshake_timeout;
         let opening = timeout_at(handshake_by, Box::pin(self.open(socket)));
-        let transport = match self.shared.closing.run_until_cancelled(opening).await {
+        let transport = match self.closing.run_until_cancelled(opening).await {
             Some(Ok(Ok(transport))) => transport,
             Some(Ok(Err(error))) if error.kind() == io::ErrorKind::InvalidData => {
                 return tracing::warn!("closed: {error}");
@@ -80,8 +105,9 @@ impl Acceptor {
         };
         // Boxed, so that a connection has room only for its own door's state.
         match &self.door {
-            Door::Rpc => Box::pin(rpc::serve(&self.shared, transport, arrival)).await,
+            Door::Rpc(shared) => Box::pin(rpc::serve(shared, transport, arrival)).await,
             Door::Flight(flight) => Box::pin(flight.serve(transport, arrival)).await,
+            Door::Worker(port) => Box::pin(port.serve(transport, handshake_by)).await,
         }
     }
 
@@ -90,8 +116,9 @@ impl Acceptor {
         let mut first = [0; 4];
         let peeked = socket.peek(&mut first).await?;
         let wrong_protocol = match self.door {
-            Door::Rpc => not_rpc,
+            Door::Rpc(_) => not_rpc,
             Door::Flight(_) => not_flight,
+            Door::Worker(_) => not_a_node,
         };
         if let Some(advice) = wrong_protocol(&first[..peeked], self.tls.is_some()) {
             return Err(io::Error::new(io::ErrorKind::InvalidData, advice));
@@ -141,4 +168,15 @@ fn not_flight(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
             "the client does not speak gRPC. Dremio's and Drill's own drivers need the user port, 31010 by default",
         ),
     }
+}
+
+fn not_a_node(first: &[u8], port_has_tls: bool) -> Option<&'static str> {
+    not_flight(first, port_has_tls)?;
+    Some(match (first, port_has_tls) {
+        ([0x16, ..], false) => {
+            "the caller started TLS on a plain port. Set tls.certificate and tls.key here"
+        }
+        (b"PRI ", true) => "the caller did not start TLS. Set cluster.tls_authority there",
+        _ => "this is a worker's port. Clients connect to the coordinator",
+    })
 }

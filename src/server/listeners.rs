@@ -1,4 +1,4 @@
-//! Binds the ports of the two doors and of the metrics.
+//! Binds the ports of the two doors or of a worker, and of the metrics.
 
 use std::net::SocketAddr;
 use std::{fmt, io};
@@ -14,6 +14,7 @@ const BACKLOG: u32 = 4096;
 
 pub struct Listeners {
     pub(super) user: Option<Listener>,
+    pub(super) worker: Option<Listener>,
     pub(super) metrics: Listener,
     pub(super) flight: Option<Listener>,
 }
@@ -30,7 +31,14 @@ impl Listeners {
         if is_coordinator && !is_private && !config.allow_plaintext {
             return Err(StartError::Plaintext(config.bind));
         }
+        let is_worker = !is_coordinator && config.cluster_secret.is_some();
+        if is_worker && !is_private {
+            return Err(StartError::PlaintextWorker(config.bind));
+        }
         Ok(Self {
+            worker: is_worker
+                .then(|| hunt(config, config.port, "--port"))
+                .transpose()?,
             user: is_coordinator
                 .then(|| hunt(config, config.port, "--port"))
                 .transpose()?,
@@ -51,6 +59,9 @@ impl fmt::Display for Listeners {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(address) = self.user_address() {
             write!(out, "rpc={address} ")?;
+        }
+        if let Some(worker) = &self.worker {
+            write!(out, "worker={} ", worker.address)?;
         }
         write!(out, "metrics={}", self.metrics.address)?;
         if let Some(flight) = &self.flight {

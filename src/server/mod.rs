@@ -1,9 +1,12 @@
 //! [`UserServer`] wires the modules together, opens the ports and drains them.
+//! [`WorkerServer`] does the same for a worker.
 
 mod accept;
 mod init;
 mod listeners;
+mod nodes;
 mod vitals;
+mod worker;
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,9 +21,12 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::accept::{Acceptor, Door};
 pub use self::listeners::Listeners;
-use self::vitals::{MemoryTable, NodesTable, Vitals};
+use self::nodes::NodesTable;
+use self::vitals::{MemoryTable, Vitals};
+pub use self::worker::WorkerServer;
 use crate::auth::Authenticator;
 use crate::catalog::Catalog;
+use crate::cluster::{Dialer, Members};
 use crate::config::{self, Config};
 use crate::door::{Roster, Shared};
 use crate::engine::Engine;
@@ -28,7 +34,7 @@ use crate::error::Error;
 use crate::flight::Flight;
 use crate::memory::{self, Budget};
 use crate::telemetry::Endpoint;
-use crate::tls::{self, TlsError};
+use crate::tls::TlsError;
 use crate::work::{CommandPool, ForemenWorkManager, Patrol, Runtimes, UserWorker};
 
 /// How long after the grace period clients get to read why their queries failed.
@@ -51,6 +57,13 @@ pub enum StartError {
          or set allow_plaintext = true (GANGWAY_ALLOW_PLAINTEXT=true)"
     )]
     Plaintext(std::net::IpAddr),
+    #[error(
+        "the cluster secret and the rows would cross the network in the clear. For a worker to listen on {0}, \
+         set tls.certificate, tls.key and cluster.tls_authority"
+    )]
+    PlaintextWorker(std::net::IpAddr),
+    #[error("workers call each other, so one with tls.certificate needs cluster.tls_authority too")]
+    NoAuthority,
     #[error("cannot tell how much memory there is; set query.memory_limit and memory_ceiling")]
     UnknownMemory,
     #[error("cannot read the script {path}: {0}", path = .1.display())]
@@ -71,7 +84,6 @@ pub enum StartError {
 
 pub struct UserServer {
     config: Config,
-    /// None on a node that is no coordinator.
     doors: Vec<(Acceptor, TcpListener)>,
     shared: Arc<Shared>,
     connections: TaskTracker,
@@ -82,18 +94,18 @@ pub struct UserServer {
 
 impl UserServer {
     /// Starts the metrics port, which reports "not ready" until [`start`](Self::start).
-    pub fn new(
+    pub async fn new(
         config: Config,
         listeners: Listeners,
         authenticator: Authenticator,
         runtimes: &Runtimes,
     ) -> Result<Self, StartError> {
-        let memory = memory::Limits::of(&config).ok_or(StartError::UnknownMemory)?;
-        let engine = Arc::new(Engine::new(
-            &config.query,
-            memory.queries,
-            &config.state_dir.join("spill"),
-        )?);
+        let (mut engine, memory) = engine(&config)?;
+        let workers = workers(&config).await?;
+        if let Some(workers) = &workers {
+            engine = engine.with_workers(Arc::clone(workers), config.cluster.min_scan_bytes);
+        }
+        let engine = Arc::new(engine);
         let catalog = Arc::new(Catalog::open(&config.sources, &config.state_dir)?);
         let foremen = ForemenWorkManager::new(config.query.clone());
         let pool = CommandPool::new(runtimes, &config.query);
@@ -121,6 +133,7 @@ impl UserServer {
             memory_limit: memory.queries,
             foremen: Arc::clone(&foremen),
             connections: connections.clone(),
+            workers: workers.clone(),
         });
 
         catalog.set_version(&config.identity.version_text());
@@ -130,28 +143,22 @@ impl UserServer {
         catalog.register(Arc::new(NodesTable::new(
             &config,
             listeners.user_address(),
-        )?));
+            workers,
+        )));
         let endpoint = Endpoint::start(listeners.metrics.socket, move || vitals.set_gauges())?;
         tokio::spawn(Patrol::new(Arc::clone(&foremen), memory).run());
         tokio::spawn(watch_accounts(Arc::clone(&shared.authenticator)));
-        let flight = Door::Flight(Flight::new(Arc::clone(&shared), &config));
+        let user = listeners
+            .user
+            .map(|it| (Door::Rpc(Arc::clone(&shared)), it));
+        let flight = || Door::Flight(Flight::new(Arc::clone(&shared), &config));
         let mut doors = Vec::new();
-        for (door, listener, protocols) in [
-            (Door::Rpc, listeners.user, &[][..]),
-            (flight, listeners.flight, &[&b"h2"[..]]),
-        ] {
-            let tls = config
-                .tls
-                .as_ref()
-                .map(|files| tls::acceptor(files, protocols));
-            let acceptor = Acceptor {
-                door,
-                shared: Arc::clone(&shared),
-                tls: tls.transpose()?,
-                connections: connections.clone(),
-                limits: config.rpc.clone(),
-            };
-            doors.extend(listener.map(|listener| (acceptor, listener.socket)));
+        for (door, listener) in user
+            .into_iter()
+            .chain(listeners.flight.map(|it| (flight(), it)))
+        {
+            let acceptor = Acceptor::new(door, &config, &connections, &shared.closing)?;
+            doors.push((acceptor, listener.socket));
         }
         Ok(Self {
             config,
@@ -227,6 +234,21 @@ impl Running {
         let _ = tokio::time::timeout(LAST_WORDS, self.connections.wait()).await;
         tracing::info!("stopped");
     }
+}
+
+fn engine(config: &Config) -> Result<(Engine, memory::Limits), StartError> {
+    let memory = memory::Limits::of(config).ok_or(StartError::UnknownMemory)?;
+    let spill = config.state_dir.join("spill");
+    Ok((Engine::new(&config.query, memory.queries, &spill)?, memory))
+}
+
+async fn workers(config: &Config) -> Result<Option<Arc<Members>>, StartError> {
+    let (Some(secret), names @ [_, ..]) = (&config.cluster_secret, &config.cluster.workers[..])
+    else {
+        return Ok(None);
+    };
+    let dialer = Dialer::new(&config.cluster, secret)?;
+    Ok(Some(Members::start(names, dialer).await))
 }
 
 async fn watch_accounts(authenticator: Arc<Authenticator>) {

@@ -1,19 +1,16 @@
-//! The node's own state, as gauges and as `sys.memory` and `sys.nodes`.
+//! The node's own state, as gauges and as `sys.memory`.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::DataType::{Boolean, Int32, Int64, Timestamp, Utf8};
-use arrow::datatypes::TimeUnit;
-use chrono::Utc;
-use metrics::gauge;
+use arrow::datatypes::DataType::Int64;
+use metrics::{counter, gauge};
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 
 use crate::catalog::SystemTable;
 use crate::catalog::rows::batch_of;
-use crate::config::{Config, Role};
+use crate::cluster::Members;
 use crate::door::Shared;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -27,27 +24,55 @@ pub(super) struct Vitals {
     pub memory_limit: usize,
     pub foremen: Arc<ForemenWorkManager>,
     pub connections: TaskTracker,
+    pub workers: Option<Arc<Members>>,
+}
+
+/// In bytes, under the names that both the gauges and `sys.memory` use.
+type Bytes = (&'static str, Option<u64>);
+
+fn bytes(count: usize) -> Option<u64> {
+    Some(count as u64)
+}
+
+/// What a coordinator and a worker both have.
+pub(super) fn engine_memory(engine: &Engine, limit: usize) -> [Bytes; 4] {
+    [
+        ("query_memory_bytes", bytes(engine.memory_used())),
+        ("query_memory_limit_bytes", bytes(limit)),
+        ("column_cache_bytes", bytes(engine.cache_used())),
+        ("process_resident_memory_bytes", memory::resident()),
+    ]
+}
+
+pub(super) fn set_memory_gauges(memory: &[Bytes]) {
+    for (name, bytes) in memory {
+        gauge!(*name).set(bytes.map_or(f64::NAN, |bytes| bytes as f64));
+    }
 }
 
 impl Vitals {
-    /// In bytes, under the names that both the gauges and `sys.memory` use.
-    fn memory(&self) -> [(&'static str, Option<u64>); 8] {
-        let (budget, bytes) = (&self.shared.budget, |bytes: usize| Some(bytes as u64));
+    fn memory(&self) -> [Bytes; 8] {
+        let budget = &self.shared.budget;
+        let [used, limit, cached, resident] = engine_memory(&self.engine, self.memory_limit);
         [
             ("rpc_user_current", bytes(budget.current())),
             ("rpc_user_peak", bytes(budget.peak())),
             ("rpc_user_reservation", bytes(budget.reservation())),
             ("rpc_user_maximum", bytes(budget.maximum())),
-            ("query_memory_bytes", bytes(self.engine.memory_used())),
-            ("query_memory_limit_bytes", bytes(self.memory_limit)),
-            ("column_cache_bytes", bytes(self.engine.cache_used())),
-            ("process_resident_memory_bytes", memory::resident()),
+            used,
+            limit,
+            cached,
+            resident,
         ]
     }
 
     pub fn set_gauges(&self) {
-        for (name, bytes) in self.memory() {
-            gauge!(name).set(bytes.map_or(f64::NAN, |bytes| bytes as f64));
+        set_memory_gauges(&self.memory());
+        if let Some(workers) = &self.workers {
+            counter!("distributed_queries_total").increment(0);
+            counter!("workers_lost_total").increment(0);
+            gauge!("workers_known").set(workers.all().len() as f64);
+            gauge!("workers_ready").set(workers.ready().count() as f64);
         }
         gauge!("connections_active").set(self.connections.len() as f64);
         gauge!("jobs_active").set(self.foremen.live_count() as f64);
@@ -72,57 +97,5 @@ impl SystemTable for MemoryTable {
             memory.map(|(name, _)| (name, Int64)),
             [memory.map(|(_, bytes)| bytes.into())],
         )
-    }
-}
-
-pub(super) struct NodesTable(RecordBatch);
-
-impl NodesTable {
-    pub fn new(config: &Config, user_address: Option<SocketAddr>) -> Result<Self> {
-        let cells = [
-            (
-                "hostname",
-                Utf8,
-                sysinfo::System::host_name().ok().as_deref().into(),
-            ),
-            ("ip_address", Utf8, config.bind.to_string().into()),
-            (
-                "user_port",
-                Int32,
-                user_address.map(|address| address.port()).into(),
-            ),
-            ("current", Boolean, true.into()),
-            (
-                "is_coordinator",
-                Boolean,
-                (config.role == Role::Coordinator).into(),
-            ),
-            ("is_executor", Boolean, true.into()),
-            (
-                "configured_max_width",
-                Int32,
-                (config.query.threads.get() as u64).into(),
-            ),
-            ("version", Utf8, env!("CARGO_PKG_VERSION").into()),
-            (
-                "started_ts",
-                Timestamp(TimeUnit::Millisecond, None),
-                Utc::now().timestamp_millis().into(),
-            ),
-        ];
-        let columns = cells
-            .each_ref()
-            .map(|(name, data_type, _)| (*name, data_type.clone()));
-        batch_of(columns, [cells.map(|(_, _, cell)| cell)]).map(Self)
-    }
-}
-
-impl SystemTable for NodesTable {
-    fn name(&self) -> &'static str {
-        "nodes"
-    }
-
-    fn rows(&self, _: &Context) -> Result<RecordBatch> {
-        Ok(self.0.clone())
     }
 }

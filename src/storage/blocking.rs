@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 const INLINE_BYTES: u64 = 256 * 1024;
 
 /// Tells long work whether its result is still wanted.
+#[derive(Clone)]
 pub struct Stop(Weak<()>);
 
 impl Stop {

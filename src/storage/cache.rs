@@ -7,12 +7,15 @@ use futures::future::try_join_all;
 use moka::policy::EvictionPolicy;
 
 use super::blocking::{Stop, reading};
-use super::file::{Identity, PinnedFile};
+use super::file::PinnedFile;
 use super::format::{Compression, Format};
+use super::identity::Identity;
 use super::listing::Listing;
 use super::parquet::Footer;
+use super::root::Root;
+use super::table::TableFiles;
 use super::text::Layout;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 
 const MEBIBYTE: u64 = 1024 * 1024;
 /// Files are surveyed on this many threads at most.
@@ -80,11 +83,12 @@ impl<V: Send + Sync + 'static> Cache<V> {
         }
     }
 
-    /// The value of each file. A file that cannot be loaded fails alone.
+    /// The value of each file. A file that cannot be loaded fails alone,
+    /// unless the fault is this server's or S3's.
     pub async fn survey(
         &self,
-        files: &[PinnedFile],
-        format: &Format,
+        root: &Root,
+        TableFiles { files, format, .. }: &TableFiles,
         load: impl Fn(&PinnedFile, &Format, &Stop) -> Result<V> + Clone + Send + 'static,
     ) -> Result<Vec<Result<Arc<V>>>> {
         let key = |file: &PinnedFile| (file.identity, Some(format.of_file(&file.path)));
@@ -93,8 +97,8 @@ impl<V: Send + Sync + 'static> Cache<V> {
             return Ok(all);
         }
         // Compressed text can be any size, and each file takes time to open.
-        let bytes = match files {
-            [file] if Compression::of(&file.path).is_none() => file.identity.size,
+        let bytes = match &files[..] {
+            [file] if Compression::of(&file.path).is_none() => root.cost(file.identity.size),
             _ => u64::MAX,
         };
         let shares = files.chunks(files.len().div_ceil(SURVEY_THREADS));
@@ -106,9 +110,12 @@ impl<V: Send + Sync + 'static> Cache<V> {
                     stop.check()?;
                     let format = format.of_file(&file.path);
                     let key = (file.identity, Some(format.clone()));
-                    cache.get_or_load(&key, stop, || load(file, &format, stop))
+                    match cache.get_or_load(&key, stop, || load(file, &format, stop)) {
+                        Err(error) if error.kind == ErrorKind::Resource => Err(error),
+                        value => Ok(value),
+                    }
                 });
-                Ok(values.collect::<Vec<_>>())
+                values.collect::<Result<Vec<_>>>()
             })
         });
         Ok(try_join_all(shares).await?.concat())

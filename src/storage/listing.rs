@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::file::Identity;
 use super::format::{FileKind, is_part_name, stem};
+use super::identity::Identity;
 use super::write::Marker;
 use crate::names;
 
@@ -19,6 +19,8 @@ pub enum EntryKind {
 pub struct Entry {
     pub name: String,
     pub kind: EntryKind,
+    /// A bucket's listing tells this, and a folder's does not.
+    pub(super) identity: Option<Identity>,
     is_link: bool,
     is_data_file: bool,
     stem_length: usize,
@@ -29,6 +31,7 @@ impl Entry {
     pub(super) fn new(name: String, kind: EntryKind, is_link: bool) -> Self {
         Self {
             kind,
+            identity: None,
             is_link,
             is_data_file: kind == EntryKind::File && FileKind::of(&name).is_some(),
             stem_length: match kind {
@@ -38,6 +41,11 @@ impl Entry {
             is_stem_shared: false,
             name,
         }
+    }
+
+    pub(super) fn known_as(self, identity: Identity) -> Self {
+        let identity = Some(identity);
+        Self { identity, ..self }
     }
 
     /// Hadoop's rule, which keeps markers and unfinished output out of tables.
@@ -105,7 +113,7 @@ impl Listing {
     }
 
     pub(super) fn memory_size(&self) -> usize {
-        let entries = self.entries.iter().map(|entry| 128 + 2 * entry.name.len());
+        let entries = self.entries.iter().map(|entry| 192 + 2 * entry.name.len());
         256 + entries.sum::<usize>()
     }
 

@@ -1,6 +1,5 @@
-//! A source's folder, outside of which no path or link can lead.
+//! A source's folder or S3 prefix, outside of which no path or link can lead.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -9,31 +8,86 @@ use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::blocking::{Stop, blocking};
+use super::blocking::{Stop, blocking, reading};
+use super::bucket::{Bucket, Tree};
 use super::cache::Caches;
-use super::file::{Identity, OpenFile, PinnedFile, changed, unreadable};
+use super::file::{Contents, OpenFile, PinnedFile, changed, unreadable};
+use super::identity::Identity;
 use super::listing::{Entry, EntryKind, Listing};
+use crate::config::{BucketUrl, SourceConfig};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Paths are relative to it and joined with `/`; the empty one is its own.
 #[derive(Clone)]
 pub struct Root {
     name: Arc<str>,
-    pub(super) dir: Arc<Dir>,
+    store: Store,
     pub(super) caches: Arc<Caches>,
     private: Arc<[Identity]>,
 }
 
+#[derive(Clone)]
+enum Store {
+    Folder(Arc<Dir>),
+    /// With the folders that were listed ahead of a walk.
+    Bucket(Bucket, Arc<Tree>),
+}
+
 impl Root {
-    pub fn open(name: &str, folder: &Path, caches: &Arc<Caches>) -> Result<Self> {
-        let dir = Dir::open_ambient_dir(folder, ambient_authority())
-            .map_err(|error| unreadable(&format!("the folder of source {name}"), error))?;
+    pub fn open(name: &str, source: &SourceConfig, caches: &Arc<Caches>) -> Result<Self> {
+        let failure =
+            |cause: &dyn fmt::Display| unreadable(&format!("the folder of source {name}"), cause);
+        let store = match BucketUrl::parse(&source.path).map_err(|cause| failure(&cause))? {
+            Some(url) => Store::Bucket(
+                Bucket::open(name, url, source.endpoint.as_deref())?,
+                Arc::default(),
+            ),
+            None => {
+                let dir = Dir::open_ambient_dir(&source.path, ambient_authority());
+                Store::Folder(Arc::new(dir.map_err(|error| failure(&error))?))
+            }
+        };
         Ok(Self {
             name: name.into(),
-            dir: Arc::new(dir),
+            store,
             caches: Arc::clone(caches),
             private: Arc::default(),
         })
+    }
+
+    pub(super) fn dir(&self) -> io::Result<&Dir> {
+        match &self.store {
+            Store::Folder(dir) => Ok(dir),
+            Store::Bucket(..) => Err(io::ErrorKind::ReadOnlyFilesystem.into()),
+        }
+    }
+
+    /// Whether each look at it is a request, for which no async thread may wait.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.store, Store::Bucket(..))
+    }
+
+    /// What reading `bytes` of it counts as, in choosing a thread for that.
+    pub(super) fn cost(&self, bytes: u64) -> u64 {
+        if self.is_remote() { u64::MAX } else { bytes }
+    }
+
+    /// Runs `look` here, or on a thread that may wait if it makes requests.
+    pub async fn glance<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Self, &Stop) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let root = self.clone();
+        reading(self.cost(0), move |stop| look(&root, stop)).await
+    }
+
+    /// This root, ready to walk all that is beneath `folder`.
+    pub(super) fn before_walking(&self, folder: &str, stop: &Stop) -> Result<Self> {
+        let mut root = self.clone();
+        if let Store::Bucket(bucket, listed) = &mut root.store {
+            *listed = Arc::new(bucket.tree(folder, stop)?);
+        }
+        Ok(root)
     }
 
     /// Makes the `private` folders look empty, should they lie beneath this root.
@@ -51,31 +105,57 @@ impl Root {
         join(&self.name, path)
     }
 
+    /// In a bucket, of a folder.
     pub fn identity(&self, path: &str) -> Result<Identity> {
+        if let Store::Bucket(bucket, _) = &self.store {
+            return Ok(bucket.folder_identity(path));
+        }
         let metadata = self.metadata(path).map_err(|e| self.error(path, e))?;
         Ok(Identity::of(&metadata))
     }
 
     pub fn pin(&self, path: String) -> Result<PinnedFile> {
-        let identity = self.identity(&path)?;
+        let identity = match &self.store {
+            Store::Folder(_) => self.identity(&path)?,
+            Store::Bucket(bucket, _) => bucket.identity(&path)?,
+        };
         Ok(PinnedFile { path, identity })
     }
 
+    /// This node's own view of a file that another node has pinned.
+    pub(super) fn pin_again(&self, theirs: &PinnedFile) -> Result<PinnedFile> {
+        // Each read of an object compares its ETag.
+        if self.is_remote() {
+            return Ok(theirs.clone());
+        }
+        let own = self.pin(theirs.path.clone())?;
+        match own.identity.agrees_with(&theirs.identity) {
+            true => Ok(own),
+            false => Err(changed(&self.label(&own.path))),
+        }
+    }
+
     pub(super) fn open_file(&self, pinned: &PinnedFile) -> Result<OpenFile> {
-        let mut options = OpenOptions::new();
-        // A pipe put in the file's place must not hold the thread.
-        options
-            .read(true)
-            .custom_flags(OFlags::NONBLOCK.bits() as _);
-        let file = self.dir.open_with(&pinned.path, &options);
+        let contents = match &self.store {
+            Store::Bucket(bucket, _) => Contents::Object(bucket.clone(), pinned.clone()),
+            Store::Folder(dir) => {
+                let mut options = OpenOptions::new();
+                // A pipe put in the file's place must not hold the thread.
+                options
+                    .read(true)
+                    .custom_flags(OFlags::NONBLOCK.bits() as _);
+                let file = dir.open_with(&pinned.path, &options);
+                Contents::Local(file.map_err(|e| self.error(&pinned.path, e))?.into_std())
+            }
+        };
         Ok(OpenFile {
-            file: file.map_err(|e| self.error(&pinned.path, e))?.into_std(),
+            contents,
             identity: pinned.identity,
             label: self.label(&pinned.path),
         })
     }
 
-    /// The folder as it is now. It is read again only if it has changed.
+    /// The folder as it is now. A local one is read again only if it has changed.
     pub async fn list(&self, folder: &str) -> Result<Arc<Listing>> {
         let key = (self.identity(folder)?, None);
         if !self.is_private(&key.0)
@@ -92,6 +172,10 @@ impl Root {
         let identity = self.identity(folder)?;
         if self.is_private(&identity) {
             return Ok(Arc::new(Listing::new(identity, Vec::new())));
+        }
+        if let Store::Bucket(bucket, listed) = &self.store {
+            let listed = listed.get(folder).cloned();
+            return listed.map_or_else(|| bucket.list(folder).map(Arc::new), Ok);
         }
         let (cache, key) = (&self.caches.listings, (identity, None));
         let listing = cache.get_or_load(&key, stop, || {
@@ -110,7 +194,7 @@ impl Root {
     }
 
     fn entries(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        let entries = self.dir.read_dir(or_dot(folder))?.map(|entry| {
+        let entries = self.dir()?.read_dir(or_dot(folder))?.map(|entry| {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
             let own_type = entry.file_type()?;
@@ -131,8 +215,8 @@ impl Root {
 
     fn metadata(&self, path: &str) -> io::Result<Metadata> {
         match path {
-            "" => self.dir.dir_metadata(),
-            _ => self.dir.metadata(path),
+            "" => self.dir()?.dir_metadata(),
+            _ => self.dir()?.metadata(path),
         }
     }
 

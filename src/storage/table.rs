@@ -18,6 +18,7 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::config::SessionConfig;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -31,11 +32,19 @@ use super::hot::ColumnCache;
 use super::parquet::ParquetFiles;
 use super::partitions::{partition_columns, rows_passing};
 use super::root::Root;
+use super::slices::Origin;
 use super::text::TextFiles;
 use crate::error::Result;
 
 /// The engine looks a store up for every scan. Our readers never use it, so it is empty.
 const STORE: &str = "gangway://files";
+
+/// Lets scans run on `runtime`.
+pub fn register_store(runtime: &RuntimeEnv) -> EngineResult<()> {
+    let url = ObjectStoreUrl::parse(STORE)?;
+    runtime.register_object_store(url.as_ref(), Arc::new(InMemory::new()));
+    Ok(())
+}
 
 /// All that it takes to make the same table again, here or on another node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,14 +87,15 @@ pub(super) fn part_of<T: Send + Sync + 'static>(file: &PartitionedFile) -> Engin
     part.ok_or_else(|| internal_datafusion_err!("a file was not pinned"))
 }
 
+#[derive(Clone)]
 pub struct FileTable {
     root: Root,
     description: Arc<TableFiles>,
-    survey: Box<dyn Survey>,
+    survey: Arc<dyn Survey>,
     /// One row for each file.
     partitions: RecordBatch,
     schema: TableSchema,
-    statistics: OnceLock<Option<Statistics>>,
+    statistics: Arc<OnceLock<Option<Statistics>>>,
     /// The count of refreshes when it was opened, if all its files could be relied on.
     settled_at: Option<u64>,
 }
@@ -104,9 +114,9 @@ impl FileTable {
             .iter()
             .all(|file| file.identity.is_settled());
         let refreshes = root.caches.refreshes.load(SeqCst);
-        let survey: Box<dyn Survey> = match description.format {
-            Format::Parquet => Box::new(ParquetFiles::survey(&root, &description).await?),
-            _ => Box::new(TextFiles::survey(&root, &description).await?),
+        let survey: Arc<dyn Survey> = match description.format {
+            Format::Parquet => Arc::new(ParquetFiles::survey(&root, &description).await?),
+            _ => Arc::new(TextFiles::survey(&root, &description).await?),
         };
         if survey.schema().fields().is_empty() {
             survey.statistics(0)?;
@@ -127,7 +137,7 @@ impl FileTable {
             survey,
             partitions,
             schema,
-            statistics: OnceLock::new(),
+            statistics: Arc::default(),
             settled_at,
         })
     }
@@ -162,7 +172,12 @@ impl FileTable {
             true => 1,
             false => options.execution.target_partitions,
         };
-        let parts = parts.into_iter().map(|it| self.survey.equip(it.0, it.1));
+        let table = Arc::new(self.clone());
+        let parts = parts.into_iter().map(|(file, part)| {
+            let table = Arc::clone(&table);
+            self.survey
+                .equip(file, part.with_extension(Origin { table, file }))
+        });
         let parts = FileGroup::new(parts.collect::<Result<_>>()?);
         let store = ObjectStoreUrl::parse(STORE)?;
         let source = self
@@ -249,10 +264,6 @@ impl TableProvider for FileTable {
         let config = self.scan_config(&files, projection.cloned(), limit, state.config())?;
         if config.file_groups.is_empty() {
             return Ok(Arc::new(EmptyExec::new(config.projected_schema()?)));
-        }
-        let (runtime, store) = (state.runtime_env(), &config.object_store_url);
-        if runtime.object_store(store).is_err() {
-            runtime.register_object_store(store.as_ref(), Arc::new(InMemory::new()));
         }
         Ok(DataSourceExec::from_data_source(config))
     }

@@ -1,13 +1,17 @@
 //! Finds every file of a folder that is read as one table.
 
 use super::blocking::Stop;
-use super::file::{Identity, PinnedFile, unreadable};
+use super::file::{PinnedFile, unreadable};
 use super::format::{FileKind, is_foreign};
+use super::identity::Identity;
 use super::listing::{EntryKind, Listing};
 use super::root::{Root, join};
 use crate::error::{ErrorKind, Result};
 
 const MAX_DEPTH: usize = 64;
+
+/// A file's path, and its identity if its listing gave that.
+type Found = (String, Option<Identity>);
 
 /// The folders above the one in hand, which a link must not lead back into.
 #[derive(Default, Clone)]
@@ -27,17 +31,17 @@ impl Ancestors {
 
 impl Root {
     /// Fails for a table whose log says which of its files still count.
-    pub fn refuse_table_format(&self, folder: &str, listing: &Listing) -> Result<()> {
-        let is_iceberg = || {
-            let entries = self.dir.read_dir(join(folder, "metadata")).into_iter();
-            let mut names = entries.flatten().flatten().map(|entry| entry.file_name());
-            names.any(|name| name.to_string_lossy().contains(".metadata.json"))
+    pub fn refuse_table_format(&self, folder: &str, listing: &Listing, stop: &Stop) -> Result<()> {
+        let is_iceberg = || match self.list_blocking(&join(folder, "metadata"), stop) {
+            Ok(files) => Ok(files.visible().any(|it| it.name.contains(".metadata.json"))),
+            Err(error) if error.kind == ErrorKind::Resource => Err(error),
+            Err(_) => Ok(false),
         };
         let format = if listing.has("_delta_log") {
             "a Delta Lake"
         } else if listing.has(".hoodie") {
             "a Hudi"
-        } else if listing.has("metadata") && is_iceberg() {
+        } else if listing.has("metadata") && is_iceberg()? {
             "an Iceberg"
         } else {
             return Ok(());
@@ -56,30 +60,40 @@ impl Root {
         wanted: Option<FileKind>,
         stop: &Stop,
     ) -> Result<(FileKind, Vec<PinnedFile>)> {
-        let mut paths = Vec::new();
-        self.collect(folder, &Ancestors::default(), &mut paths, stop)?;
+        let mut found = Vec::new();
+        self.before_walking(folder, stop)?.collect(
+            folder,
+            &Ancestors::default(),
+            &mut found,
+            stop,
+        )?;
         let kind = match wanted {
             Some(kind) => kind,
-            None => self.only_kind(folder, &paths)?,
+            None => self.only_kind(folder, &found)?,
         };
         // When no extension says `wanted`, the user knows better than the names.
-        if paths.iter().any(|path| FileKind::of(path) == Some(kind)) {
-            paths.retain(|path| FileKind::of(path) == Some(kind));
+        let is_of_kind = |(path, _): &Found| FileKind::of(path) == Some(kind);
+        if found.iter().any(is_of_kind) {
+            found.retain(is_of_kind);
         }
-        let pinned = paths.into_iter().map(|path| {
+        let pinned = found.into_iter().map(|(path, identity)| {
             stop.check()?;
-            self.pin(path)
+            match identity {
+                Some(identity) => Ok(PinnedFile { path, identity }),
+                None => self.pin(path),
+            }
         });
         Ok((kind, pinned.collect::<Result<_>>()?))
     }
 
-    fn only_kind(&self, folder: &str, paths: &[String]) -> Result<FileKind> {
-        if let Some(path) = paths.iter().find(|path| is_foreign(path)) {
+    fn only_kind(&self, folder: &str, found: &[Found]) -> Result<FileKind> {
+        let paths = || found.iter().map(|(path, _)| path);
+        if let Some(path) = paths().find(|path| is_foreign(path)) {
             let cause = "only Parquet, CSV and JSON are read, the last two also in gzip or zstd";
             return Err(unreadable(&self.label(path), cause));
         }
         let label = self.label(folder);
-        let mut known = paths.iter().filter_map(|it| Some((it, FileKind::of(it)?)));
+        let mut known = paths().filter_map(|it| Some((it, FileKind::of(it)?)));
         let (first, kind) = known
             .next()
             .ok_or_else(|| unreadable(&label, "it holds no Parquet, CSV or JSON files"))?;
@@ -96,7 +110,7 @@ impl Root {
         &self,
         folder: &str,
         ancestors: &Ancestors,
-        paths: &mut Vec<String>,
+        found: &mut Vec<Found>,
         stop: &Stop,
     ) -> Result<()> {
         if ancestors.is_too_deep() {
@@ -104,15 +118,15 @@ impl Root {
             return Err(unreadable(&self.label(folder), cause));
         }
         let listing = self.list_blocking(folder, stop)?;
-        self.refuse_table_format(folder, &listing)?;
+        self.refuse_table_format(folder, &listing, stop)?;
         let Some(ancestors) = ancestors.enter(&listing) else {
             return Ok(());
         };
         for entry in listing.visible() {
             let path = join(folder, &entry.name);
             match entry.kind {
-                EntryKind::File => paths.push(path),
-                EntryKind::Folder => self.collect(&path, &ancestors, paths, stop)?,
+                EntryKind::File => found.push((path, entry.identity)),
+                EntryKind::Folder => self.collect(&path, &ancestors, found, stop)?,
                 EntryKind::Refused => return Err(self.refusal(&path)),
             }
         }

@@ -54,7 +54,7 @@ impl Marker {
 
     pub fn read(root: &Root, folder: &str) -> Result<Option<Self>> {
         let path = join(folder, Self::FILE_NAME);
-        match root.dir.read(&path) {
+        match root.dir().and_then(|dir| dir.read(&path)) {
             Ok(json) => from_versioned_json(&json, FORMAT, &root.label(&path)).map(Some),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(unreadable(&root.label(&path), error)),
@@ -104,8 +104,8 @@ impl Draft {
 
     fn new(root: &Root, table: &str) -> io::Result<Self> {
         let folder = join(DRAFTS, &random_id());
-        root.dir.create_dir_all(&folder)?;
-        let lock = root.dir.open(&folder)?.into_std();
+        root.dir()?.create_dir_all(&folder)?;
+        let lock = root.dir()?.open(&folder)?.into_std();
         lock.lock()?;
         // Names sort by time, so that rows are read in the order of their inserts.
         let now = SystemTime::now().duration_since(UNIX_EPOCH);
@@ -122,8 +122,8 @@ impl Draft {
     /// Makes the draft the new table at `folder`, creating the folders above it.
     pub fn commit_as_table(self, folder: &str, marker: &Marker) -> Result<()> {
         let json = to_versioned_json(marker, FORMAT)?;
-        let Root { dir, .. } = &self.root;
         let commit = || {
+            let dir = self.root.dir()?;
             let mut file = dir.create(join(&self.folder, Marker::FILE_NAME))?;
             file.write_all(&json)?;
             file.sync_all()?;
@@ -140,21 +140,18 @@ impl Draft {
 
     /// Adds the draft's rows to the table at `folder`.
     pub fn commit_into(self, folder: &str) -> Result<()> {
-        let Root { dir, .. } = &self.root;
-        dir.rename(
-            join(&self.folder, &self.part),
-            dir,
-            join(folder, &self.part),
-        )
-        .and_then(|()| sync(&self.root, folder))
-        .map_err(|error| unwritable(&self.root, error))
+        let [from, to] = [&self.folder[..], folder].map(|folder| join(folder, &self.part));
+        let renamed = self.root.dir().and_then(|dir| dir.rename(from, dir, to));
+        renamed
+            .and_then(|()| sync(&self.root, folder))
+            .map_err(|error| unwritable(&self.root, error))
     }
 
     /// Takes the table at `folder` away, and then deletes its files.
     pub fn discard_table(root: &Root, folder: &str) -> Result<()> {
         let discard = || {
             let draft = Self::new(root, "")?;
-            root.dir.rename(folder, &root.dir, &draft.folder)?;
+            root.dir()?.rename(folder, root.dir()?, &draft.folder)?;
             sync(root, parent(folder))
         };
         discard().map_err(|error| unwritable(root, error))
@@ -162,8 +159,8 @@ impl Draft {
 
     /// Removes the drafts of servers that were killed.
     pub fn sweep(root: &Root) {
-        let drafts = root.dir.read_dir(DRAFTS).into_iter().flatten().flatten();
-        for draft in drafts {
+        let drafts = root.dir().and_then(|dir| dir.read_dir(DRAFTS));
+        for draft in drafts.into_iter().flatten().flatten() {
             let lock = draft.open().map(cap_std::fs::File::into_std);
             if lock.is_ok_and(|lock| lock.try_lock().is_ok()) {
                 remove(root, &join(DRAFTS, &draft.file_name().to_string_lossy()));
@@ -180,14 +177,14 @@ impl Drop for Draft {
 
 fn remove(root: &Root, draft: &str) {
     let attempt = || {
-        for entry in root.dir.read_dir(draft)? {
+        for entry in root.dir()?.read_dir(draft)? {
             let entry = entry?;
             let name = entry.file_name();
             if name == Marker::FILE_NAME || name.to_string_lossy().ends_with(PART_SUFFIX) {
                 entry.remove_file()?;
             }
         }
-        root.dir.remove_dir(draft)
+        root.dir()?.remove_dir(draft)
     };
     match attempt() {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
@@ -202,7 +199,7 @@ fn parent(path: &str) -> &str {
 }
 
 fn sync(root: &Root, folder: &str) -> io::Result<()> {
-    root.dir.open(or_dot(folder))?.sync_all()
+    root.dir()?.open(or_dot(folder))?.sync_all()
 }
 
 struct PartWriter {
@@ -214,7 +211,9 @@ struct PartWriter {
 impl PartWriter {
     fn new(root: &Root, table: &str, schema: SchemaRef) -> Result<Self> {
         let draft = Draft::new(root, table).map_err(|error| unwritable(root, error))?;
-        let file = root.dir.create(join(&draft.folder, &draft.part));
+        let file = root
+            .dir()
+            .and_then(|dir| dir.create(join(&draft.folder, &draft.part)));
         let file = file.map_err(|error| unwritable(root, error))?.into_std();
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)

@@ -137,6 +137,22 @@ fn describe() {
     );
     describe_counter!("jobs_total", "Statements that have ended, by state");
     describe_counter!("plan_cache_hits_total", "Queries that ran on a kept plan");
+    describe_gauge!(
+        "workers_known",
+        "Workers that the coordinator's settings and DNS name"
+    );
+    describe_gauge!("workers_ready", "Workers that take new queries");
+    describe_counter!("distributed_queries_total", "Attempts that ran on workers");
+    describe_counter!("workers_lost_total", "Attempts that a worker's loss ended");
+    describe_gauge!(
+        "worker_queries_active",
+        "Queries that have tasks on this worker"
+    );
+    describe_counter!("worker_tasks_total", "Tasks that this worker has started");
+    describe_counter!(
+        "worker_scanned_rows_total",
+        "Rows that this worker has read from files"
+    );
     describe_counter!("logins_total", "Logins, by result");
     describe_counter!(
         "rpc_calls_total",

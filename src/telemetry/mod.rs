@@ -11,6 +11,7 @@ pub use self::endpoint::{Endpoint, READY_PATH};
 use crate::config::{ConfigError, LogConfig, LogFormat};
 
 /// Changes the level of the process's logs.
+#[derive(Clone)]
 pub struct LogLevel(reload::Handle<EnvFilter, Registry>);
 
 impl LogLevel {

@@ -102,7 +102,12 @@ impl Executor<'_> {
         let catalog = &worker.catalog;
         Ok(Answer::Done(match command {
             Command::Explain { plan, analyze } => {
-                return worker.engine.explain(plan, analyze).await.map(Answer::Plan);
+                let run = self.job.run(&worker.engine);
+                return worker
+                    .engine
+                    .explain(plan, analyze, run)
+                    .await
+                    .map(Answer::Plan);
             }
             Command::CreateTable {
                 path,
@@ -203,7 +208,9 @@ impl Executor<'_> {
     /// The write is made visible once its rows end, so their end is the commit.
     async fn rows_to_write(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
         let engine = &self.worker.engine;
-        let rows = self.job.start(engine, &engine.compile(plan)?, &[]).await?;
+        let rows = engine
+            .start(&engine.compile(plan)?, &[], self.job.run(engine))
+            .await?;
         let (schema, job) = (rows.schema(), Arc::clone(self.job));
         let commit =
             stream::poll_fn(move |_| Poll::Ready(job.commit().err().map(|stop| Err(stop.into()))));

@@ -111,18 +111,22 @@ impl<E: Encoder> Foreman<E> {
             job.enter(Phase::Queued);
             wanted.await;
         }
-        let batcher = Batcher::new(Arc::clone(&schema), self.encoder.max_batch_rows());
         let (engine, parameters) = (&self.worker.engine, &self.request.parameters);
-        let rows = turn
-            .run(job.start(engine, &query.compiled, parameters))
-            .await?;
-        self.stream(job, turn, rows, batcher).await
+        loop {
+            let batcher = Batcher::new(Arc::clone(&schema), self.encoder.max_batch_rows());
+            let rows = engine.start(&query.compiled, parameters, job.run(engine));
+            let rows = turn.run(rows).await?;
+            match self.stream(job, &mut turn, rows, batcher).await {
+                Err(_) if job.may_retry() => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn stream(
         &self,
         job: &Job,
-        mut turn: Turn,
+        turn: &mut Turn,
         mut rows: SendableRecordBatchStream,
         mut batcher: Batcher,
     ) -> Result<Last<E>> {
@@ -143,7 +147,7 @@ impl<E: Encoder> Foreman<E> {
             // The timeout alone would never fire on an input that is always ready.
             let is_due = |send_by: Option<Instant>| send_by.is_some_and(|at| at <= Instant::now());
             while batcher.overflows() || is_due(send_by) {
-                let batch = self.encode_next(job, &mut turn, &mut batcher).await?;
+                let batch = self.encode_next(job, turn, &mut batcher).await?;
                 let _ = self.outlet.send(Event::Batch(batch));
                 (has_sent, send_by) = (true, None);
             }
@@ -155,9 +159,7 @@ impl<E: Encoder> Foreman<E> {
         if has_sent && batcher.is_empty() {
             return Ok(None);
         }
-        self.encode_next(job, &mut turn, &mut batcher)
-            .await
-            .map(Some)
+        self.encode_next(job, turn, &mut batcher).await.map(Some)
     }
 
     async fn encode_next(
@@ -186,7 +188,12 @@ impl<E: Encoder> Foreman<E> {
             counts_updates: self.request.counts_updates,
         };
         let reply = if can_pause {
-            turn.run(executor.execute(command)).await?
+            loop {
+                match turn.run(executor.execute(command.clone())).await {
+                    Err(_) if job.may_retry() => {}
+                    outcome => break outcome?,
+                }
+            }
         } else {
             job.enter(Phase::Running);
             executor.execute(command).await?

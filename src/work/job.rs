@@ -3,15 +3,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use datafusion::execution::SendableRecordBatchStream;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::Request;
 use super::lane::Rank;
-use super::{Parameter, Request};
-use crate::engine::{Compiled, Engine, QueryMemory};
+use crate::engine::{Engine, Losses, QueryMemory, Run};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How much of a statement's text `sys.jobs` keeps.
@@ -106,6 +105,7 @@ pub(super) struct Job {
     pub paused: watch::Sender<bool>,
     progress: Mutex<Progress>,
     memory: OnceLock<Arc<QueryMemory>>,
+    losses: Arc<Losses>,
     stopped: CancellationToken,
 }
 
@@ -128,6 +128,7 @@ impl Job {
                 rows: 0,
             }),
             memory: OnceLock::new(),
+            losses: Arc::default(),
             stopped: CancellationToken::new(),
         }
     }
@@ -149,17 +150,22 @@ impl Job {
         *since = is_parked.then(|| since.unwrap_or_else(Instant::now));
     }
 
-    /// Starts the job's query, with its memory and its pauses tied to the job.
-    pub async fn start(
-        &self,
-        engine: &Engine,
-        query: &Compiled,
-        parameters: &[Parameter],
-    ) -> Result<SendableRecordBatchStream> {
-        let memory = self.memory.get_or_init(|| engine.query_memory());
-        engine
-            .start(query, parameters, memory, self.paused.subscribe())
-            .await
+    /// Ties a query's memory, its pauses and its lost workers to the job.
+    pub fn run(&self, engine: &Engine) -> Run {
+        Run {
+            memory: Arc::clone(self.memory.get_or_init(|| engine.query_memory())),
+            held: self.paused.subscribe(),
+            losses: Arc::clone(&self.losses),
+        }
+    }
+
+    /// Whether the attempt that has just failed lost a worker, before any row went out.
+    pub fn may_retry(&self) -> bool {
+        let may = self.losses.take_fresh() && self.progress.lock().rows == 0;
+        if may {
+            tracing::warn!("lost a worker; running the statement again without it");
+        }
+        may
     }
 
     /// The bytes that its operators have reserved.

@@ -1,35 +1,30 @@
 //! Ends the statements that are past a limit of time or of memory.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use bytesize::ByteSize;
+use std::time::Duration;
 
 use super::job::{Job, Outcome, Phase};
 use super::manager::ForemenWorkManager;
 use crate::config::QueryConfig;
 use crate::error::ErrorKind;
-use crate::memory::{self, Limits};
+use crate::memory::{Ceiling, Limits};
 
-const EVERY: Duration = Duration::from_millis(100);
+const EVERY: Duration = Ceiling::CHECK_EVERY;
 /// A client that is merely slow parks its query for less than this.
 const LONG_PARKED: Duration = Duration::from_secs(3);
-/// How long the allocator may keep the memory of a query that has ended.
-const RELEASE_TIME: Duration = Duration::from_secs(3);
 
 pub struct Patrol {
     foremen: Arc<ForemenWorkManager>,
     memory: Limits,
-    /// When the last query was failed for the process's size, and that size.
-    last_cull: Option<(Instant, u64)>,
+    ceiling: Ceiling,
 }
 
 impl Patrol {
     pub fn new(foremen: Arc<ForemenWorkManager>, memory: Limits) -> Self {
         Self {
             foremen,
+            ceiling: Ceiling::new(memory.process),
             memory,
-            last_cull: None,
         }
     }
 
@@ -43,7 +38,9 @@ impl Patrol {
                 jobs.iter()
                     .for_each(|job| limit_time(job, &self.foremen.limits));
                 self.limit_parked_memory(&jobs);
-                self.limit_process_memory(&jobs);
+                if let Some(reason) = self.ceiling.overrun() {
+                    fail_largest(jobs.iter(), &reason);
+                }
             }
         }
     }
@@ -57,27 +54,6 @@ impl Patrol {
                 "Queries that are paused or unread hold over three quarters of query.memory_limit",
             );
         }
-    }
-
-    /// Functions and the rows in flight take memory that the engine does not count.
-    fn limit_process_memory(&mut self, jobs: &[Arc<Job>]) {
-        let Some(resident) = memory::resident().filter(|&resident| resident > self.memory.process)
-        else {
-            return;
-        };
-        if self
-            .last_cull
-            .is_some_and(|(at, size)| at.elapsed() < RELEASE_TIME && resident <= size)
-        {
-            return;
-        }
-        self.last_cull = Some((Instant::now(), resident));
-        let [resident, limit] = [resident, self.memory.process].map(ByteSize);
-        tracing::warn!(%resident, %limit, "failing the largest query");
-        fail_largest(
-            jobs.iter(),
-            &format!("The server uses {resident}, and its memory_ceiling is {limit}"),
-        );
     }
 }
 

@@ -5,7 +5,6 @@
 //! between those and the engine's threads, so a short statement is answered
 //! while long ones fill every core.
 
-use std::any::Any;
 use std::io;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -16,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::lane::Lane;
 use crate::config::QueryConfig;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Plans and expressions are walked by recursion. Untouched stack costs nothing.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -44,6 +43,10 @@ impl Runtimes {
             commands: runtime("command", threads.max(MIN_COMMAND_THREADS))?,
             engine: runtime("engine", threads)?,
         })
+    }
+
+    pub fn engine(&self) -> Handle {
+        self.engine.handle().clone()
     }
 
     /// Does not wait, since planning and a long function call cannot be stopped.
@@ -118,20 +121,13 @@ pub(super) async fn contain_panic<T>(work: impl Future<Output = Result<T>>) -> R
     AssertUnwindSafe(work)
         .catch_unwind()
         .await
-        .unwrap_or_else(|panic| Err(panicked(&*panic)))
-}
-
-fn panicked(panic: &(dyn Any + Send)) -> Error {
-    let owned = panic.downcast_ref::<String>().map(String::as_str);
-    let cause = owned
-        .or(panic.downcast_ref::<&str>().copied())
-        .unwrap_or("unknown cause");
-    ErrorKind::System.error(format!("Internal error: {cause}"))
+        .unwrap_or_else(|panic| Err(Error::of_panic(&*panic)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::ErrorKind;
 
     #[tokio::test]
     async fn a_panic_becomes_an_error() {

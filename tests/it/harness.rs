@@ -10,19 +10,23 @@ use std::time::{Duration, Instant};
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::parquet::arrow::ArrowWriter;
-use gangway::client::{Client, Login};
+use gangway::client::{Client, Login, Rows};
 use gangway::error::Error;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tempfile::TempDir;
 
 pub const ADMIN: &str = "ana";
 pub const PASSWORD: &str = "open sesame";
+pub const START_PAUSED: &str = r#"ALTER SESSION SET "exec.query.start_paused" = true"#;
 
-/// The binary, blind to the `GANGWAY_*` variables of whoever runs the tests.
+/// The binary, blind to the `GANGWAY_*` and `AWS_*` variables of whoever runs the tests.
 pub fn gangway() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gangway"));
     for (name, _) in std::env::vars_os() {
-        if name.to_string_lossy().starts_with("GANGWAY_") {
+        if ["GANGWAY_", "AWS_"]
+            .iter()
+            .any(|it| name.to_string_lossy().starts_with(it))
+        {
             command.env_remove(name);
         }
     }
@@ -44,6 +48,8 @@ pub fn run(command: &mut Command, input: &str) -> Output {
 /// A server that has not started yet, or has stopped.
 pub struct Setup {
     folder: TempDir,
+    subcommand: &'static str,
+    state: PathBuf,
     variables: Vec<(String, String)>,
     arguments: Vec<String>,
 }
@@ -51,8 +57,11 @@ pub struct Setup {
 impl Setup {
     /// Serves the built-in `samples`, with [`ADMIN`] as its admin.
     pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
         let setup = Self {
-            folder: tempfile::tempdir().unwrap(),
+            subcommand: "serve",
+            state: folder.path().join("state"),
+            folder,
             variables: Vec::new(),
             arguments: Vec::new(),
         };
@@ -61,6 +70,19 @@ impl Setup {
             .env("GANGWAY_PASSWORD", PASSWORD)
             .env("GANGWAY_PORT", "0")
             .env("GANGWAY_METRICS_PORT", "0")
+    }
+
+    pub fn worker() -> Self {
+        let subcommand = "worker";
+        Self {
+            subcommand,
+            ..Self::new()
+        }
+    }
+
+    pub fn state_of(self, other: &Server) -> Self {
+        let state = other.setup.state.clone();
+        Self { state, ..self }
     }
 
     /// Serves the empty folder `path(name)` as the source `name`.
@@ -94,7 +116,7 @@ impl Setup {
             .arg("user")
             .args(arguments)
             .arg("--state-dir")
-            .arg(self.path("state"));
+            .arg(&self.state);
         run(&mut command, input)
     }
 
@@ -106,9 +128,9 @@ impl Setup {
     /// Fails with the log of a server that exits before it is ready.
     pub fn try_start(self) -> Result<Server, String> {
         let mut child = gangway()
-            .arg("serve")
+            .arg(self.subcommand)
             .arg("--state-dir")
-            .arg(self.path("state"))
+            .arg(&self.state)
             .args(&self.arguments)
             .envs(self.variables.iter().cloned())
             .stdout(Stdio::piped())
@@ -132,7 +154,14 @@ impl Setup {
     }
 }
 
-struct Process(Child);
+/// Killed on drop.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+}
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -159,7 +188,7 @@ impl Server {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+        self.process.signal(signal);
     }
 
     /// Sets the process's soft limit, and returns the one that it had.
@@ -185,7 +214,7 @@ impl Server {
         fs::read_to_string(self.path("log")).unwrap()
     }
 
-    /// The address that the ready line gives for `rpc`, `metrics` or `flight`.
+    /// The address that the ready line gives for `rpc`, `worker`, `metrics` or `flight`.
     pub fn address(&self, name: &str) -> SocketAddr {
         let mut pairs = self
             .ready_line
@@ -258,6 +287,31 @@ pub async fn failure(client: &Client, sql: &str) -> Error {
     }
 }
 
+/// A query that has pinned its files, and has read none of their rows.
+pub struct Paused(Client, Rows);
+
+pub async fn start_paused(server: &Server, sql: &str) -> Paused {
+    let (client, watcher) = (server.client().await, server.client().await);
+    rows(&client, START_PAUSED).await;
+    let query = client.query(sql).await.unwrap();
+    let status = format!(
+        "SELECT status FROM sys.jobs WHERE job_id = '{}'",
+        query.id()
+    );
+    eventually("it is paused", async || {
+        rows(&watcher, &status).await == ["PAUSED"]
+    })
+    .await;
+    Paused(client, query)
+}
+
+impl Paused {
+    pub async fn resume(mut self) -> Result<Vec<RecordBatch>, Error> {
+        assert!(self.0.resume(self.1.id()).await?);
+        self.1.collect().await
+    }
+}
+
 pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
     let mut lines = Vec::new();
@@ -293,9 +347,13 @@ pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) {
 }
 
 pub fn write_parquet(path: &Path, batch: &RecordBatch) {
+    write_file(path, parquet_bytes(batch));
+}
+
+pub fn parquet_bytes(batch: &RecordBatch) -> Vec<u8> {
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
     writer.write(batch).unwrap();
-    write_file(path, writer.into_inner().unwrap());
+    writer.into_inner().unwrap()
 }
 
 /// A table of the numbers from 1 to `last`, in the column `value`.

@@ -1,5 +1,7 @@
 //! A query's states, and cancel, pause and resume in each of them.
 
+use std::time::Duration;
+
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use gangway::client::{Client, Rows};
@@ -8,10 +10,8 @@ use gangway::rpc::proto::{self, WorkloadClass};
 use uuid::Uuid;
 
 use crate::harness::{
-    Server, Setup, endless, eventually, failure, lines, rows, series, write_file,
+    START_PAUSED, Server, Setup, endless, eventually, failure, lines, rows, series, write_file,
 };
-
-const START_PAUSED: &str = r#"ALTER SESSION SET "exec.query.start_paused" = true"#;
 
 async fn column(watcher: &Client, id: Uuid, column: &str) -> String {
     rows(
@@ -275,4 +275,24 @@ async fn a_cancelled_write_leaves_no_table() {
     cancel(&client, write).await;
     failure(&client, "SELECT * FROM \"$scratch\".t").await;
     rows(&client, "CREATE TABLE \"$scratch\".t AS SELECT 1 AS n").await;
+}
+
+#[tokio::test]
+async fn a_cancel_frees_the_threads_of_a_join_that_multiplies_its_rows() {
+    let server = Server::start();
+    let client = server.client().await;
+    let (many, few) = (series(1_000_000), series(8000));
+    let sql =
+        format!("SELECT max(a.v % 7 * b.v % 5 * c.v) FROM {many} a(v), {few} b(v), {few} c(v)");
+    let query = client.query(&sql).await.unwrap();
+    eventually("it has its inputs", async || {
+        server.metric("query_memory_bytes") > 0.0
+    })
+    .await;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    cancel(&client, query).await;
+    eventually("it has let go", async || {
+        server.metric("query_memory_bytes") == 0.0
+    })
+    .await;
 }

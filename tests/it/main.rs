@@ -5,6 +5,7 @@
 
 mod accounts;
 mod catalog;
+mod cluster;
 mod dialect;
 mod engine;
 mod faults;
@@ -25,6 +26,7 @@ mod prepared;
 mod protocol;
 mod replay;
 mod rules;
+mod s3_server;
 mod shell;
 mod slt;
 mod telemetry;

@@ -14,7 +14,7 @@ const RULES: [&str; 6] = [
 ];
 
 /// Keys repeat, skip values and hold nulls, on both sides of each join.
-const TABLES: [(&str, &str, u64); 3] = [
+pub const TABLES: [(&str, &str, u64); 3] = [
     (
         "sales",
         "v AS id, v / 4 AS basket, NULLIF(v * 7 % 1100, 3) AS buyer, CAST(v % 130 AS INT) AS item,
@@ -29,7 +29,7 @@ const TABLES: [(&str, &str, u64); 3] = [
     ("items", "CAST(v - 10 AS INT) AS item, v % 9 AS kind", 100),
 ];
 
-const QUERIES: [&str; 15] = [
+pub const QUERIES: [&str; 15] = [
     "SELECT channel, item % 3, GROUPING(channel), avg(price), count(DISTINCT buyer), max(id) FILTER (WHERE item < 7)
      FROM sales GROUP BY CUBE (channel, item % 3)",
     "SELECT buyer, count(*) FROM sales GROUP BY GROUPING SETS ((buyer), (), (), (buyer))",

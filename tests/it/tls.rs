@@ -8,15 +8,14 @@ use crate::harness::{Server, Setup, eventually, rows, series, write_file};
 use crate::peer::Peer;
 
 /// Writes a new certificate and key for the server, and a copy to trust.
-fn issue(setup: &Setup, trusted_copy: &str) {
+pub fn issue(setup: &Setup, trusted_copy: &str) {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     write_file(&setup.path(trusted_copy), issued.cert.pem());
     write_file(&setup.path("certificate.pem"), issued.cert.pem());
     write_file(&setup.path("key.pem"), issued.signing_key.serialize_pem());
 }
 
-fn with_tls() -> Setup {
-    let setup = Setup::new();
+pub fn certified(setup: Setup) -> Setup {
     issue(&setup, "first.pem");
     let [certificate, key] =
         ["certificate.pem", "key.pem"].map(|file| setup.path(file).display().to_string());
@@ -36,7 +35,7 @@ async fn connect(server: &Server, trusting: &Path) -> Option<Client> {
 
 #[tokio::test]
 async fn certificates_reload_under_open_connections() {
-    let server = with_tls().start();
+    let server = certified(Setup::new()).start();
     let (first, second) = (server.path("first.pem"), server.path("second.pem"));
     let early = connect(&server, &first).await.unwrap();
     assert_eq!(
@@ -58,7 +57,7 @@ async fn certificates_reload_under_open_connections() {
 
 #[test]
 fn a_key_that_does_not_fit_stops_the_start() {
-    let setup = with_tls();
+    let setup = certified(Setup::new());
     write_file(
         &setup.path("key.pem"),
         rcgen::KeyPair::generate().unwrap().serialize_pem(),
@@ -74,7 +73,7 @@ fn a_key_that_does_not_fit_stops_the_start() {
 
 #[tokio::test]
 async fn the_wrong_protocol_logs_one_line_that_says_what_to_change() {
-    let (plain, secure) = (Server::start(), with_tls().start());
+    let (plain, secure) = (Server::start(), certified(Setup::new()).start());
     let cases: [(&Server, &[u8], &str); 4] = [
         (&plain, &[0x16, 0x03, 0x01, 0x02, 0x00], "drop ssl=true"),
         (&plain, b"GET / HTTP/1.1\r\n\r\n", "metrics port"),

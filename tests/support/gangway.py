@@ -2,15 +2,17 @@
 
 import os
 import re
+import secrets
 import subprocess
 import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+from urllib.request import urlopen
 
 USER = "ana"
 PASSWORD = "secret"
@@ -51,22 +53,45 @@ class Server:
     flight_port: int = 0
 
 
-@contextmanager
-def serve(sources: Mapping[str, Path], **settings: object) -> Iterator[Server]:
+Sources = Mapping[str, Path | str]
+
+
+def serve(sources: Sources, **settings: object) -> AbstractContextManager[Server]:
     """Runs the program named by SERVER_BIN with a new state folder, and its log in a file.
 
     Settings are the defaults, but for those given, as in `tls__key=path`.
     """
+    ready = r"gangway ready rpc=\S+:(\d+) metrics=\S+:(\d+) flight=\S+:(\d+)"
+    return node("serve", ready, sources, settings | {"user": USER, "password": PASSWORD})
+
+
+@contextmanager
+def cluster(
+    sources: Sources, count: int, **settings: object
+) -> Iterator[tuple[Server, list[Server]]]:
+    """A coordinator and its `count` workers, which all have the same sources and settings."""
+    ready = r"gangway ready worker=\S+:(\d+) metrics=\S+:(\d+)"
+    settings |= {"cluster_secret": secrets.token_hex()}
+    with ExitStack() as nodes:
+        workers = [
+            nodes.enter_context(node("worker", ready, sources, settings)) for _ in range(count)
+        ]
+        addresses = ",".join(f"127.0.0.1:{worker.port}" for worker in workers)
+        yield nodes.enter_context(serve(sources, cluster__workers=addresses, **settings)), workers
+
+
+@contextmanager
+def node(
+    role: str, ready: str, sources: Sources, settings: Mapping[str, object]
+) -> Iterator[Server]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("GANGWAY_")}
-    settings |= {"user": USER, "password": PASSWORD}
     env |= {f"GANGWAY_{name.upper()}": str(value) for name, value in settings.items()}
     with tempfile.TemporaryDirectory() as state, Path(state, "log").open("wb") as log:
-        command = [os.environ["SERVER_BIN"], "serve", "--port=0", "--metrics-port=0"]
+        command = [os.environ["SERVER_BIN"], role, "--port=0", "--metrics-port=0"]
         command += [
             f"--state-dir={state}",
             *(f"--source={n}={path}" for n, path in sources.items()),
         ]
-        ready = r"gangway ready rpc=\S+:(\d+) metrics=\S+:(\d+) flight=\S+:(\d+)"
         try:
             with running(command, ready, env, log) as server:
                 yield server
@@ -91,6 +116,11 @@ def running(
             yield Server(process.pid, *map(int, ports.groups()))
         finally:
             process.terminate()
+
+
+def gauge(server: Server, name: str) -> float:
+    with urlopen(f"http://127.0.0.1:{server.metrics_port}/metrics") as scrape:
+        return float(re.findall(rf"^{name} (\S+)", scrape.read().decode(), re.M)[0])
 
 
 def issue_certificate(folder: Path) -> dict[str, Path]:

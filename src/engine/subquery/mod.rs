@@ -21,6 +21,7 @@ use itertools::Itertools;
 
 use self::host::Host;
 use self::lift::{Lifter, not_distinct};
+pub(super) use self::single_row::single_row_check;
 use super::rewrite::{
     self, Names, any_expression, bottom_up, columns, map_expressions, project, refresh,
 };

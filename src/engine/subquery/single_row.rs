@@ -1,6 +1,6 @@
 //! The check that a scalar subquery gave no more than one row.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::compute::max;
@@ -15,12 +15,12 @@ use crate::error::ErrorKind;
 /// `value`, unless `rows` is above 1. It is always nullable, whereas the engine
 /// takes a subquery of a NOT NULL column to be NOT NULL, rows or no rows.
 pub(super) fn single_row(value: Expr, rows: Expr) -> Expr {
-    static FUNCTION: LazyLock<ScalarUDF> = LazyLock::new(|| {
-        ScalarUDF::new_from_impl(SingleRow {
-            signature: Signature::any(2, Volatility::Immutable),
-        })
-    });
-    FUNCTION.call(vec![value, rows])
+    single_row_check().call(vec![value, rows])
+}
+
+pub(in crate::engine) fn single_row_check() -> Arc<ScalarUDF> {
+    let signature = Signature::any(2, Volatility::Immutable);
+    Arc::new(ScalarUDF::new_from_impl(SingleRow { signature }))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -21,7 +21,7 @@ use crate::types::wire_size;
 /// It holds its batches, and a copy of them joined into one.
 const COPIES: usize = 2;
 
-pub(in crate::engine) fn charge_held_rows(plan: Plan) -> Result<Plan> {
+pub(super) fn charge_held_rows(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         if !holds_its_input(&node) {
             return Ok(Transformed::no(node));

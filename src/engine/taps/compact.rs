@@ -18,7 +18,7 @@ use futures::StreamExt;
 
 use super::{Batches, Plan, Tap, tap};
 
-pub(in crate::engine) fn compact_views(plan: Plan) -> Result<Plan> {
+pub(super) fn compact_views(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         // With a limit it is a top-k, which compacts its own rows.
         let sort = node

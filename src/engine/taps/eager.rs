@@ -22,7 +22,7 @@ use crate::engine::typing::is_comparison;
 
 type Predicate = Arc<dyn PhysicalExpr>;
 
-pub(in crate::engine) fn compare_eagerly(plan: Plan) -> Result<Plan> {
+pub(super) fn compare_eagerly(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         let Some(filter) = node.downcast_ref::<FilterExec>() else {
             return Ok(Transformed::no(node));

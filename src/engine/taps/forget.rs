@@ -37,7 +37,7 @@ impl PhysicalOptimizerRule for ForgetProperties {
             let mut changed = false;
             for (side, input) in inputs.iter_mut().enumerate() {
                 if would_misuse(&node, side, input)? {
-                    *input = tap(Arc::clone(input), Forget);
+                    *input = forget(Arc::clone(input));
                     changed = true;
                 }
             }
@@ -95,6 +95,14 @@ fn join_type(node: &Plan) -> Option<JoinType> {
     let looped = || node.downcast_ref().map(NestedLoopJoinExec::join_type);
     let merged = || node.downcast_ref().map(SortMergeJoinExec::join_type);
     hash.or_else(looped).copied().or_else(merged)
+}
+
+pub(in crate::engine) fn forget(input: Plan) -> Plan {
+    tap(input, Forget)
+}
+
+pub(in crate::engine) fn is_forgetting(node: &Plan) -> bool {
+    node.name() == Forget.name()
 }
 
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 //! The engine's optimizer does not see through them, so all but `fence` and
 //! `forget` are added after it has run.
 
+mod breathe;
 mod charge;
 mod compact;
 mod eager;
@@ -12,6 +13,7 @@ mod hold;
 mod keys;
 mod partial;
 mod pick;
+mod relay;
 mod rollup;
 mod sieve;
 
@@ -28,19 +30,33 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 
-pub(super) use self::charge::charge_held_rows;
-pub(super) use self::compact::compact_views;
-pub(super) use self::eager::compare_eagerly;
 pub(super) use self::fence::fence_pushdown;
-pub(super) use self::forget::ForgetProperties;
+pub(super) use self::forget::{ForgetProperties, forget, is_forgetting};
 pub(super) use self::hold::hold_scans;
-pub(super) use self::partial::speed_up_grouping;
 pub(super) use self::pick::with_condition;
-pub(super) use self::rollup::group_sets_once;
-pub(super) use self::sieve::sift_join_inputs;
+pub(super) use self::relay::{contain_panics, count_rows, guard_broadcasts};
+use crate::config::Rules;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
+type Rewrite = fn(Plan) -> Result<Plan>;
+
+/// Adds the taps that every optimized plan needs, and the speed-ups that `rules` allow.
+pub(super) fn equip(mut plan: Plan, rules: Option<&Rules>) -> Result<Plan> {
+    let speedups = rules.into_iter().flat_map(|rules| -> [(bool, Rewrite); 4] {
+        [
+            (rules.join_sieves, sieve::sift_join_inputs),
+            (rules.rollups, rollup::group_sets_once),
+            (rules.partial_grouping, partial::speed_up_grouping),
+            (rules.eager_comparisons, eager::compare_eagerly),
+        ]
+    });
+    for (_, speed_up) in speedups.filter(|(is_on, _)| *is_on) {
+        plan = speed_up(plan)?;
+    }
+    plan = charge::charge_held_rows(compact::compact_views(plan)?)?;
+    breathe::yield_after_joins(plan)
+}
 
 trait Tap: fmt::Debug + Send + Sync + 'static {
     fn name(&self) -> &'static str;

@@ -21,7 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Batches, Plan, Tap, tap};
 
-pub(in crate::engine) fn group_sets_once(plan: Plan) -> Result<Plan> {
+pub(super) fn group_sets_once(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         Ok(match node.downcast_ref().filter(|it| is_suitable(it)) {
             Some(aggregate) => Transformed::yes(regroup(aggregate)?),

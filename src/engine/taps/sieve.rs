@@ -39,7 +39,7 @@ const MIN_BITS: usize = 1 << 18;
 /// The most batches that go unsifted after one that was not worth sifting.
 const MAX_REST: u32 = 64;
 
-pub(in crate::engine) fn sift_join_inputs(plan: Plan) -> Result<Plan> {
+pub(super) fn sift_join_inputs(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         let Some(join) = node
             .downcast_ref::<HashJoinExec>()

@@ -207,6 +207,7 @@ impl Composed {
         Ok(Box::new(Running {
             parts: parts.collect::<Result<_>>()?,
             hides_second: setting.is_some(),
+            order: self.order,
             packed_order: packed.iter().map(|key| key.options).collect(),
             finish: self.finish,
             settings: Settings {
@@ -292,8 +293,9 @@ impl AggregateUDFImpl for Composed {
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         match self.order {
-            Order::OfRows => AggregateOrderSensitivity::Beneficial,
-            _ => AggregateOrderSensitivity::Insensitive,
+            Order::Nothing => AggregateOrderSensitivity::Insensitive,
+            // Were it insensitive, its plan would reach a worker without its direction.
+            Order::OfRows | Order::OfValues => AggregateOrderSensitivity::Beneficial,
         }
     }
 
@@ -316,6 +318,7 @@ known_by_name!(Composed);
 struct Running<A> {
     parts: Vec<A>,
     hides_second: bool,
+    order: Order,
     packed_order: Vec<SortOptions>,
     finish: Finish,
     settings: Settings,
@@ -324,7 +327,9 @@ struct Running<A> {
 impl<A> Running<A> {
     fn for_parts(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
         let mut values = values.to_vec();
-        if self.hides_second {
+        if self.order == Order::OfValues {
+            values.truncate(1);
+        } else if self.hides_second {
             values.remove(1);
         }
         Ok(match self.packed_order.is_empty() {

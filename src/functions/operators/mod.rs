@@ -25,7 +25,7 @@ pub use self::arithmetic::{Operation, can_divide_by_zero};
 pub use self::cast::{cast, cast_array, cast_source, describe, parse_timestamp, to_text, uncast};
 pub use self::decimal::Decimal;
 pub use self::kind::{Kind, comparison_type, sql_name, union_type, working_type};
-pub use self::run::merge_run;
+pub use self::run::{merge_run, run_called};
 pub use self::temporal::{DAY_MILLIS, months_later};
 
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Millisecond, None);

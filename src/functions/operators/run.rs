@@ -50,12 +50,22 @@ pub fn merge_run(value: Expr) -> Expr {
         .chain(operands.into_iter().rev())
         .cloned()
         .collect();
-    let run = Run {
+    run_of(steps).call(operands)
+}
+
+/// The run that has this name, which lists its steps.
+pub fn run_called(name: &str) -> Option<Arc<ScalarUDF>> {
+    let step = |name| OPERATIONS.into_iter().find(|(_, own)| *own == name);
+    let steps = name.split('_').map(step).collect::<Option<_>>()?;
+    Some(Arc::new(run_of(steps)))
+}
+
+fn run_of(steps: Vec<(Operation, &'static str)>) -> ScalarUDF {
+    ScalarUDF::new_from_impl(Run {
         name: steps.iter().map(|(_, name)| name).join("_"),
         steps,
         signature: Signature::variadic_any(Volatility::Immutable),
-    };
-    ScalarUDF::new_from_impl(run).call(operands)
+    })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -4,16 +4,11 @@
 //! chain of views that each use a column twice, the filter doubles at every step.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef};
-use datafusion::error::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
-};
+use datafusion::logical_expr::Expr;
 
 use super::plans;
+use crate::functions::fence;
 
 /// The most parts that a column may gain when the columns it reads are written out.
 const MOST_INHERITED: usize = 100;
@@ -32,10 +27,7 @@ impl Fences {
                 self.0
                     .insert(label.clone(), if is_fenced { 1 } else { own + inherited });
                 match is_fenced {
-                    true => {
-                        ScalarUDF::new_from_impl(Fence(Signature::any(1, Volatility::Volatile)))
-                            .call(vec![value])
-                    }
+                    true => fence().call(vec![value]),
                     false => value,
                 }
             });
@@ -53,31 +45,5 @@ impl Fences {
             total = (total.0 + own, total.1 + inherited);
         });
         total
-    }
-}
-
-/// Gives its argument. It claims to be volatile, so no filter is pushed through it.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Fence(Signature);
-
-impl ScalarUDFImpl for Fence {
-    fn name(&self) -> &str {
-        "fence"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(arguments[0].clone())
-    }
-
-    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::clone(&call.arg_fields[0]))
-    }
-
-    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        Ok(call.args.swap_remove(0))
     }
 }

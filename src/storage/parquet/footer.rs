@@ -1,5 +1,6 @@
 //! A Parquet file's footer, read once and made safe to plan with.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
@@ -22,6 +23,8 @@ use crate::storage::file::OpenFile;
 use crate::storage::hot::Edition;
 
 const DAMAGED: &str = "its footer is damaged";
+/// One request for this much of an object's end spares two more, for most files.
+const TAIL_BYTES: u64 = 256 * 1024;
 
 pub(in crate::storage) struct Footer {
     pub edition: Edition,
@@ -36,7 +39,7 @@ pub(in crate::storage) struct Footer {
 impl Footer {
     pub fn read(file: &OpenFile) -> Result<Self> {
         // The decoder panics on some footers that lack a field.
-        let decoded = std::panic::catch_unwind(|| Self::decode(file));
+        let decoded = catch_unwind(AssertUnwindSafe(|| Self::decode(file)));
         decoded.unwrap_or_else(|_| Err(file.error(DAMAGED)))
     }
 
@@ -112,6 +115,11 @@ fn metadata(file: &OpenFile) -> Result<ParquetMetaData> {
     let mut decoder = ParquetMetaDataPushDecoder::try_new(file.identity.size)
         .map_err(invalid(file))?
         .with_page_index_policy(PageIndexPolicy::Optional);
+    if file.is_remote() {
+        let tail = file.identity.size.saturating_sub(TAIL_BYTES)..file.identity.size;
+        let bytes = file.read(tail.clone())?;
+        decoder.push_range(tail, bytes).map_err(invalid(file))?;
+    }
     loop {
         match decoder.try_decode().map_err(invalid(file))? {
             DecodeResult::NeedsData(ranges) => {

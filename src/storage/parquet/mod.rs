@@ -38,12 +38,9 @@ pub(super) struct ParquetFiles {
 impl ParquetFiles {
     pub async fn survey(root: &Root, table: &Arc<TableFiles>) -> Result<Self> {
         let opener = root.clone();
-        let footers = root
-            .caches
-            .footers
-            .survey(&table.files, &table.format, move |file, _, _| {
-                Footer::read(&opener.open_file(file)?)
-            });
+        let footers = root.caches.footers.survey(root, table, move |file, _, _| {
+            Footer::read(&opener.open_file(file)?)
+        });
         let mut files = Self {
             root: root.clone(),
             table: Arc::clone(table),

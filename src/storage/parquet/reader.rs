@@ -16,8 +16,7 @@ use futures::{FutureExt, TryFutureExt};
 
 use super::footer::Footer;
 use crate::error::Result;
-use crate::storage::blocking::reading;
-use crate::storage::file::{OpenFile, PinnedFile};
+use crate::storage::file::{OpenFile, PinnedFile, total_length};
 use crate::storage::root::Root;
 use crate::storage::table::part_of;
 
@@ -72,10 +71,8 @@ impl Reader {
             None => Arc::new(self.part.root.open_file(&self.part.file)?),
         };
         let file = Arc::clone(self.file.insert(file));
-        let lengths = ranges.iter().map(|it| it.end.saturating_sub(it.start));
-        let length = lengths.fold(0, u64::saturating_add);
-        self.bytes_scanned.add(length as usize);
-        reading(length, move |_| file.read_all(&ranges)).await
+        self.bytes_scanned.add(total_length(&ranges) as usize);
+        file.fetch(ranges).await
     }
 }
 

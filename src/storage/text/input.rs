@@ -13,6 +13,8 @@ use crate::storage::format::Compression;
 use crate::storage::root::Root;
 
 const CHUNK_BYTES: usize = 128 * 1024;
+/// One request reads a piece of an object, and the record that crosses its end.
+const REMOTE_CHUNK_BYTES: u64 = super::STRIDE + 2 * CHUNK_BYTES as u64;
 const MAX_RECORD_MEBIBYTES: usize = 128;
 
 /// A place between records, in the decompressed text.
@@ -205,11 +207,11 @@ struct Chunks {
 
 impl BufRead for Chunks {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        let end = self
-            .file
-            .identity
-            .size
-            .min(self.offset + CHUNK_BYTES as u64);
+        let length = match self.file.is_remote() {
+            true => REMOTE_CHUNK_BYTES,
+            false => CHUNK_BYTES as u64,
+        };
+        let end = self.file.identity.size.min(self.offset + length);
         if self.chunk.is_empty() && self.offset < end {
             self.chunk = self.file.read(self.offset..end).map_err(io::Error::other)?;
             self.offset = end;

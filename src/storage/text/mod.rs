@@ -141,16 +141,16 @@ pub(super) struct TextFiles {
 impl TextFiles {
     pub async fn survey(root: &Root, table: &Arc<TableFiles>) -> Result<Self> {
         let opener = root.clone();
-        let layouts =
-            root.caches
-                .layouts
-                .survey(&table.files, &table.format, move |file, format, stop| {
-                    let input = Input::open(&opener, file, Start::default())?;
-                    match format {
-                        Format::Csv(options) => csv::survey(input, options, stop),
-                        _ => json::survey(input, stop),
-                    }
-                });
+        let layouts = root
+            .caches
+            .layouts
+            .survey(root, table, move |file, format, stop| {
+                let input = Input::open(&opener, file, Start::default())?;
+                match format {
+                    Format::Csv(options) => csv::survey(input, options, stop),
+                    _ => json::survey(input, stop),
+                }
+            });
         let layouts = layouts.await?;
         let mut columns = Members::default();
         for layout in layouts.iter().flatten() {

@@ -121,8 +121,9 @@ impl Opener {
                 .map(|column| self.readings[*column].0)
                 .collect();
             let (part, builder) = (Arc::clone(part), ObjectBuilder::new(&self.table, &columns));
-            let reader = reading(stretch.bytes, move |_| Reader::new(&part, stretch, builder));
-            let next = move |reader: Reader| reading(stretch.bytes, |_| reader.next_batch());
+            let cost = part.root.cost(stretch.bytes);
+            let reader = reading(cost, move |_| Reader::new(&part, stretch, builder));
+            let next = move |reader: Reader| reading(cost, |_| reader.next_batch());
             Ok(reader
                 .map_ok(move |reader| stream::try_unfold(reader, next))
                 .try_flatten_stream()

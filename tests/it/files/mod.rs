@@ -6,6 +6,7 @@ mod csv;
 mod folders;
 mod json;
 mod parquet;
+mod s3;
 
 use std::path::PathBuf;
 

@@ -13,7 +13,7 @@ use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::parser::parse_message_type;
 
 use super::Lake;
-use crate::harness::{self, eventually, write_parquet};
+use crate::harness::{start_paused, write_parquet};
 
 pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
@@ -216,8 +216,6 @@ async fn no_damaged_byte_gives_an_error_without_the_files_name() {
 async fn a_file_that_changes_in_mid_query_fails_it() {
     let lake = Lake::start().await;
     let contents = |first| in_row_groups(&batch([("id", longs(first..first + 1000))]), 100);
-    lake.rows("ALTER SESSION SET \"exec.query.start_paused\" = true")
-        .await;
     let changes: [&dyn Fn(); 4] = [
         &|| lake.write("t.parquet", contents(1)),
         &|| lake.write("t.parquet", &contents(0)[..500]),
@@ -227,18 +225,11 @@ async fn a_file_that_changes_in_mid_query_fails_it() {
             fs::rename(lake.path("new"), lake.path("t.parquet")).unwrap();
         },
     ];
-    let watcher = lake.server.client().await;
     for change in changes {
         lake.write("t.parquet", contents(0));
-        let mut rows = lake.client.query("SELECT * FROM lake.t").await.unwrap();
-        let paused = "SELECT job_id FROM sys.jobs WHERE status = 'PAUSED'";
-        eventually("the pause", async || {
-            !harness::rows(&watcher, paused).await.is_empty()
-        })
-        .await;
+        let paused = start_paused(&lake.server, "SELECT * FROM lake.t").await;
         change();
-        assert!(lake.client.resume(rows.id()).await.unwrap());
-        let error = rows.collect().await.unwrap_err().message;
+        let error = paused.resume().await.unwrap_err().message;
         assert!(
             error.contains("lake/t.parquet: it changed while the query ran"),
             "{error}"

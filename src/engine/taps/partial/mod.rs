@@ -25,7 +25,7 @@ use super::{Batches, Plan, Tap, tap};
 /// Once this many rows have made nearly as many groups, grouping is left to the second phase.
 const TRIAL_ROWS: usize = 100_000;
 
-pub(in crate::engine) fn speed_up_grouping(plan: Plan) -> Result<Plan> {
+pub(super) fn speed_up_grouping(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         Ok(
             match node
