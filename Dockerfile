@@ -10,6 +10,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     && install -s target/release/gangway /usr/local/bin/gangway
 
 FROM debian:bookworm-slim
+# S3 is reached over HTTPS.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -r /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group gangway \
     && install -d -o gangway -g gangway -m 700 /var/lib/gangway
 COPY --from=build /usr/local/bin/gangway /usr/local/bin/gangway

@@ -42,3 +42,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanize }} logins a second are refused"
+      - alert: GangwayWorkersMissing
+        expr: workers_ready < workers_known or workers_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Only {{ $value }} of the workers of {{ $labels.instance }} take queries"

@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import median
 
 import datasets
-from engines import DuckDb, QueryError, jdbc
+from engines import DuckDb, QueryError, jdbc, load
 from gangway import cluster, gauge, serve
 from pyarrow import fs
 from report import duration, table
-from workloads import Bench, check_answers, race, warm_select_1
+from workloads import Bench, check_answers, race
 
 WORKERS = 3
 LAKE = {"lake": "s3://bucket/lake"}
@@ -84,7 +84,10 @@ def tpch(bench: Bench, duck: DuckDb) -> None:
             for sql in queries.values()
         ]
         times = race({"One node": one, "Three workers": three}, queries, bench.rounds)
-        turns = [(warm_select_1(three, 1000), warm_select_1(one, 1000)) for _ in range(10)]
+        turns = [
+            [load(server, "rate", 1, 1, "SELECT 1")[0] for server in (coordinator, single)]
+            for _ in range(4 * bench.rounds)
+        ]
 
     shares = ", ".join(f"{rows / sum(scanned):.0%}" for rows in scanned)
     report.add(f"{name}: each one's share of the rows read", shares)
@@ -100,8 +103,8 @@ def tpch(bench: Bench, duck: DuckDb) -> None:
     report.beside(
         f"{name}, the {len(spread)} queries that run on them", together, "one node", alone, None
     )
-    with_workers, without = (median(map(median, runs)) for runs in zip(*turns, strict=True))
-    report.beside("`SELECT 1` with three workers, median", with_workers, "one node", without, None)
+    with_workers, without = map(median, zip(*turns, strict=True))
+    report.rate("`SELECT 1` with three workers, native client", with_workers, "one node", without, None)
     rows = [
         [query, duration(alone), duration(together), "workers" if is_so else "coordinator"]
         for query, alone, together, is_so in zip(queries, *times.values(), is_spread, strict=True)

@@ -4,17 +4,21 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use datafusion_distributed::grpc::BoxCloneSyncChannel;
+use http_body_util::{BodyExt, Limited};
 use hyper::Request;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
+use tonic::Status;
 use tonic::body::Body;
 use tonic::transport::Endpoint;
 use tower::ServiceExt;
 
+use super::fault::innermost;
 use super::{BUILD, BUILD_HEADER, Peer};
 use crate::config::{ClusterConfig, Secret};
 use crate::tls::{self, Connector, TlsError, Transport};
@@ -24,6 +28,7 @@ const STREAM_WINDOW: u32 = 1 << 20;
 /// As large as HTTP/2 allows, so that unread streams never hold up the others.
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 const FRAME_BYTES: u32 = 1 << 20;
+const MAX_REPLY_BYTES: usize = 16 << 20;
 /// A peer is pinged this many times within `cluster.timeout`.
 pub(super) const PINGS_PER_TIMEOUT: u32 = 5;
 
@@ -98,6 +103,27 @@ impl Dialer {
             }
         }))
     }
+}
+
+/// One of our own calls, beside the library's. Fails with what is wrong with the worker.
+pub(super) async fn get(channel: BoxCloneSyncChannel, path: &str) -> Result<Bytes, String> {
+    let request = Request::get(path).body(Body::empty());
+    let response = channel.oneshot(request.expect("the path is valid")).await;
+    let (head, body) = response.map_err(|error| innermost(&error))?.into_parts();
+    match head.headers.get(BUILD_HEADER).map(|it| it.to_str()) {
+        Some(Ok(BUILD)) => {}
+        Some(Ok(other)) => {
+            return Err(format!(
+                "it runs Gangway {other}, and the coordinator runs {BUILD}"
+            ));
+        }
+        _ => return Err("it is no Gangway worker".to_owned()),
+    }
+    if let Some(refusal) = Status::from_header_map(&head.headers) {
+        return Err(refusal.message().to_owned());
+    }
+    let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
+    Ok(body.map_err(|error| innermost(&*error))?.to_bytes())
 }
 
 /// Spawns HTTP/2's tasks on a chosen runtime.

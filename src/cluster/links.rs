@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
+use bytes::Bytes;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
@@ -28,7 +29,8 @@ use tokio::sync::SetOnce;
 use url::Url;
 use uuid::Uuid;
 
-use super::{Dialer, Fault, Peer, QUERY_HEADER, WORKER_HEADER, seal};
+use super::dialer::get;
+use super::{Dialer, Fault, OFFER_PATH, Peer, QUERY_HEADER, WORKER_HEADER, seal};
 
 /// The library forgets a task that nobody has asked about for ten minutes,
 /// which one at the end of a long query may have to wait.
@@ -43,6 +45,7 @@ struct Shared {
     /// On a worker, itself: batches between its own tasks need no socket.
     own: Option<(Peer, Worker)>,
     channels: Mutex<HashMap<Peer, BoxCloneSyncChannel>>,
+    offers: Mutex<HashMap<u32, Arc<SetOnce<Bytes>>>>,
     broken: SetOnce<Fault>,
     reports: Mutex<Vec<Report>>,
 }
@@ -61,6 +64,7 @@ impl Links {
             query,
             own,
             channels: Mutex::default(),
+            offers: Mutex::default(),
             broken: SetOnce::new(),
             reports: Mutex::default(),
         }))
@@ -76,7 +80,30 @@ impl Links {
         std::mem::take(&mut self.0.reports.lock())
     }
 
+    /// Leaves a few bytes on this worker for the query's other tasks.
+    pub fn offer(&self, id: u32, bytes: Bytes) {
+        let _ = self.slot(id).set(bytes);
+    }
+
+    pub(super) fn slot(&self, id: u32) -> Arc<SetOnce<Bytes>> {
+        Arc::clone(self.0.offers.lock().entry(id).or_default())
+    }
+
+    /// Waits until `worker` has made the offer.
+    pub async fn take_up(&self, worker: &Peer, id: u32) -> Result<Bytes> {
+        if self.0.own.as_ref().is_some_and(|own| own.0 == *worker) {
+            return Ok(self.slot(id).wait().await.clone());
+        }
+        let offer = get(self.channel(worker), &format!("{OFFER_PATH}{id}")).await;
+        let worker = worker.address;
+        Ok(offer.map_err(|cause| Fault::Lost { worker, cause })?)
+    }
+
     fn client(&self, peer: &Peer) -> Box<dyn WorkerChannel> {
+        create_worker_client(self.channel(peer))
+    }
+
+    fn channel(&self, peer: &Peer) -> BoxCloneSyncChannel {
         let mut channels = self.0.channels.lock();
         let channel = channels.entry(peer.clone()).or_insert_with(|| {
             let mut headers = HeaderMap::new();
@@ -88,7 +115,7 @@ impl Links {
             }
             self.0.dialer.channel(peer, headers)
         });
-        create_worker_client(channel.clone())
+        channel.clone()
     }
 }
 

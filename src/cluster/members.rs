@@ -6,24 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion_distributed::grpc::BoxCloneSyncChannel;
-use http_body_util::{BodyExt, Limited};
-use hyper::{HeaderMap, Request};
+use hyper::HeaderMap;
 use itertools::Itertools;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
-use tonic::Status;
-use tonic::body::Body;
-use tower::ServiceExt;
+use uuid::Uuid;
 
-use super::dialer::PINGS_PER_TIMEOUT;
-use super::fault::innermost;
-use super::{BUILD, BUILD_HEADER, Dialer, Peer, Profile, STATUS_PATH};
+use super::dialer::{PINGS_PER_TIMEOUT, get};
+use super::{Dialer, Peer, Profile, STATUS_PATH};
 use crate::config::WorkerName;
 
 /// How long a starting coordinator waits to hear from its workers.
 const FIRST_CHECK: Duration = Duration::from_millis(500);
-const MAX_PROFILE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Member {
@@ -81,6 +76,15 @@ impl Members {
     pub fn ready(&self) -> impl Iterator<Item = (Peer, Profile)> + use<> {
         let members = self.all().into_iter();
         members.filter_map(|it| Some((it.peer, it.health.ok().filter(|it| !it.is_draining)?)))
+    }
+
+    /// The largest part of any worker's memory that `query` held at the last health check.
+    pub fn largest_share(&self, query: Uuid) -> f64 {
+        let roll = self.roll.borrow();
+        let profiles = roll.peers.values().flatten().flatten();
+        let shares = profiles.flat_map(|profile| &profile.shares);
+        let own = shares.filter(|(id, _)| *id == query.as_u128());
+        own.map(|(_, share)| *share).fold(0.0, f64::max)
     }
 
     /// Keeps queries off a worker until its next good health check.
@@ -170,22 +174,6 @@ impl Members {
 }
 
 async fn ask(channel: BoxCloneSyncChannel) -> Result<Profile, String> {
-    let request = Request::get(STATUS_PATH).body(Body::empty());
-    let response = channel.oneshot(request.expect("the path is valid")).await;
-    let (head, body) = response.map_err(|error| innermost(&error))?.into_parts();
-    match head.headers.get(BUILD_HEADER).map(|it| it.to_str()) {
-        Some(Ok(BUILD)) => {}
-        Some(Ok(other)) => {
-            return Err(format!(
-                "it runs Gangway {other}, and the coordinator runs {BUILD}"
-            ));
-        }
-        _ => return Err("it is no Gangway worker".to_owned()),
-    }
-    if let Some(refusal) = Status::from_header_map(&head.headers) {
-        return Err(refusal.message().to_owned());
-    }
-    let body = Limited::new(body, MAX_PROFILE_BYTES).collect().await;
-    let body = body.map_err(|error| innermost(&*error))?.to_bytes();
-    serde_json::from_slice(&body).map_err(|error| error.to_string())
+    let profile = get(channel, STATUS_PATH).await?;
+    serde_json::from_slice(&profile).map_err(|error| error.to_string())
 }

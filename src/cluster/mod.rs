@@ -31,10 +31,12 @@ const BUILD_HEADER: &str = "gangway-build";
 const QUERY_HEADER: &str = "gangway-query";
 /// The URL under which the caller knows the worker that it calls.
 const WORKER_HEADER: &str = "gangway-worker";
+/// Followed by the id of an offer.
+const OFFER_PATH: &str = "/gangway/offers/";
 const STATUS_PATH: &str = "/gangway/status";
 
 /// A worker's address, and the name that its certificate must have if it has one.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Peer {
     pub address: SocketAddr,
     tls_name: Option<String>,
@@ -66,7 +68,7 @@ impl fmt::Display for Peer {
 }
 
 /// What a worker says of itself at each health check.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Profile {
     /// Tells one process that is reached by two addresses from two processes.
     pub id: u128,
@@ -75,6 +77,8 @@ pub struct Profile {
     pub started_millis: i64,
     pub sources: Vec<String>,
     pub is_draining: bool,
+    /// The part of its memory limit that each query holds, by the query's id.
+    pub shares: Vec<(u128, f64)>,
 }
 
 impl Profile {
@@ -86,6 +90,7 @@ impl Profile {
             started_millis: chrono::Utc::now().timestamp_millis(),
             sources: Vec::new(),
             is_draining: false,
+            shares: Vec::new(),
         }
     }
 }

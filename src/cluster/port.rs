@@ -1,13 +1,12 @@
 //! A worker's port. It answers only holders of the secret that run the same build.
 
-use std::any::Any;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use datafusion_distributed::Worker;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use hyper::server::conn::http2;
@@ -24,7 +23,9 @@ use tower::ServiceExt;
 use uuid::Uuid;
 
 use super::dialer::{PINGS_PER_TIMEOUT, credential};
-use super::{BUILD, BUILD_HEADER, Peer, Profile, QUERY_HEADER, STATUS_PATH, WORKER_HEADER};
+use super::{
+    BUILD, BUILD_HEADER, Links, OFFER_PATH, Peer, Profile, QUERY_HEADER, STATUS_PATH, WORKER_HEADER,
+};
 use crate::config::{ClusterConfig, Secret};
 use crate::tls::Transport;
 
@@ -34,7 +35,7 @@ const TASK_CALL: &str = "/CoordinatorChannel";
 const MAX_STREAMS: u32 = 1 << 16;
 
 /// Keeps a query's tasks and memory on this worker.
-pub type Lease = Arc<dyn Any + Send + Sync>;
+pub type Lease = Arc<dyn AsRef<Links> + Send + Sync>;
 
 /// What runs the tasks behind a [`Port`].
 pub trait Host: Send + Sync {
@@ -136,6 +137,12 @@ impl Port {
             let profile = serde_json::to_string(&self.host.profile());
             let profile = profile.map_err(|error| Status::internal(error.to_string()))?;
             return Ok(Response::new(Body::new(profile)));
+        }
+        if let Some(id) = path.strip_prefix(OFFER_PATH).and_then(|id| id.parse().ok()) {
+            // Its caller may be here before the task that will make the offer.
+            let lease = self.lease(request.headers())?;
+            let offer = (*lease).as_ref().slot(id).wait().await.clone();
+            return Ok(Response::new(Body::new(Full::new(offer))));
         }
         let lease = path
             .ends_with(TASK_CALL)

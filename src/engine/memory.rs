@@ -77,6 +77,11 @@ impl QueryMemory {
         self.used.load(Relaxed)
     }
 
+    /// Its part of the pool, from 0 to about 1.
+    pub fn share(&self) -> f64 {
+        self.bytes() as f64 / self.pool.limit.max(1) as f64
+    }
+
     /// The context in which operators draw on this memory.
     pub(super) fn task(
         self: &Arc<Self>,

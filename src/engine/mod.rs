@@ -42,7 +42,7 @@ use self::memory::Pool;
 pub use self::memory::QueryMemory;
 use self::planner::Planner;
 use self::stages::Coordinator;
-pub use self::stages::{Executor, Losses};
+pub use self::stages::{Attempts, Executor};
 pub use self::subquery::subquery_of;
 use crate::cluster::Members;
 use crate::config::QueryConfig;
@@ -61,7 +61,7 @@ pub struct Run {
     pub memory: Arc<QueryMemory>,
     /// While it is true, a large query reads no more rows on this node.
     pub held: watch::Receiver<bool>,
-    pub losses: Arc<Losses>,
+    pub attempts: Arc<Attempts>,
 }
 
 impl Engine {

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Request;
 use super::lane::Rank;
-use crate::engine::{Engine, Losses, QueryMemory, Run};
+use crate::engine::{Attempts, Engine, QueryMemory, Run};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How much of a statement's text `sys.jobs` keeps.
@@ -105,7 +105,7 @@ pub(super) struct Job {
     pub paused: watch::Sender<bool>,
     progress: Mutex<Progress>,
     memory: OnceLock<Arc<QueryMemory>>,
-    losses: Arc<Losses>,
+    attempts: Arc<Attempts>,
     stopped: CancellationToken,
 }
 
@@ -128,7 +128,7 @@ impl Job {
                 rows: 0,
             }),
             memory: OnceLock::new(),
-            losses: Arc::default(),
+            attempts: Arc::default(),
             stopped: CancellationToken::new(),
         }
     }
@@ -155,13 +155,13 @@ impl Job {
         Run {
             memory: Arc::clone(self.memory.get_or_init(|| engine.query_memory())),
             held: self.paused.subscribe(),
-            losses: Arc::clone(&self.losses),
+            attempts: Arc::clone(&self.attempts),
         }
     }
 
     /// Whether the attempt that has just failed lost a worker, before any row went out.
     pub fn may_retry(&self) -> bool {
-        let may = self.losses.take_fresh() && self.progress.lock().rows == 0;
+        let may = self.attempts.take_fresh_loss() && self.progress.lock().rows == 0;
         if may {
             tracing::warn!("lost a worker; running the statement again without it");
         }
@@ -171,6 +171,12 @@ impl Job {
     /// The bytes that its operators have reserved.
     pub fn memory(&self) -> usize {
         self.memory.get().map_or(0, |memory| memory.bytes())
+    }
+
+    /// The largest part of any node's query memory that it holds.
+    pub fn memory_share(&self) -> f64 {
+        let own = self.memory.get().map_or(0.0, |memory| memory.share());
+        own.max(self.attempts.largest_share())
     }
 
     pub fn count_rows(&self, rows: usize) {

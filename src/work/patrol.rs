@@ -15,7 +15,6 @@ const LONG_PARKED: Duration = Duration::from_secs(3);
 
 pub struct Patrol {
     foremen: Arc<ForemenWorkManager>,
-    memory: Limits,
     ceiling: Ceiling,
 }
 
@@ -24,7 +23,6 @@ impl Patrol {
         Self {
             foremen,
             ceiling: Ceiling::new(memory.process),
-            memory,
         }
     }
 
@@ -37,23 +35,25 @@ impl Patrol {
             if !jobs.is_empty() {
                 jobs.iter()
                     .for_each(|job| limit_time(job, &self.foremen.limits));
-                self.limit_parked_memory(&jobs);
+                limit_parked_memory(&jobs);
                 if let Some(reason) = self.ceiling.overrun() {
-                    fail_largest(jobs.iter(), &reason);
+                    fail_largest(jobs.iter(), |job| job.memory() as f64, &reason);
                 }
             }
         }
     }
+}
 
-    fn limit_parked_memory(&self, jobs: &[Arc<Job>]) {
-        let is_parked = |job: &&Arc<Job>| job.progress().parked_for() >= LONG_PARKED;
-        let held: usize = jobs.iter().filter(is_parked).map(|job| job.memory()).sum();
-        if held > self.memory.queries / 4 * 3 {
-            fail_largest(
-                jobs.iter().filter(is_parked),
-                "Queries that are paused or unread hold over three quarters of query.memory_limit",
-            );
-        }
+/// On workers too, whose memory a query holds while its client does not read.
+fn limit_parked_memory(jobs: &[Arc<Job>]) {
+    let is_parked = |job: &&Arc<Job>| job.progress().parked_for() >= LONG_PARKED;
+    let parked = || jobs.iter().filter(is_parked);
+    if parked().map(|job| job.memory_share()).sum::<f64>() > 0.75 {
+        fail_largest(
+            parked(),
+            Job::memory_share,
+            "Queries that are paused or unread hold over three quarters of query.memory_limit",
+        );
     }
 }
 
@@ -86,9 +86,10 @@ fn limit_time(job: &Job, limits: &QueryConfig) {
 }
 
 /// Among queries that have reserved as much, it picks the one that has run longest.
-fn fail_largest<'a>(jobs: impl Iterator<Item = &'a Arc<Job>>, reason: &str) {
+fn fail_largest<'a>(jobs: impl Iterator<Item = &'a Arc<Job>>, size: fn(&Job) -> f64, reason: &str) {
     let mut jobs: Vec<_> = jobs.collect();
-    jobs.sort_by_cached_key(|job| (job.memory(), job.progress().spent(Phase::Running)));
+    // The bits of floats that are not negative sort as the floats do.
+    jobs.sort_by_cached_key(|job| (size(job).to_bits(), job.progress().spent(Phase::Running)));
     let reason = format!("{reason}. This query was the largest");
     jobs.iter().rev().any(|job| fail(job, &reason));
 }

@@ -24,13 +24,13 @@ use prost::Message;
 use super::casts::KeepingFields;
 use super::functions::Functions;
 use super::{Plan, as_scan};
-use crate::engine::taps;
+use crate::engine::taps::Portable;
 use crate::storage::{FileTable, Slice};
 
 /// The first byte of each of our nodes.
 const LIBRARY: u8 = 0;
 const SCAN: u8 = 1;
-const FORGET: u8 = 2;
+const TAP: u8 = 2;
 
 #[derive(Message)]
 struct Scan {
@@ -164,9 +164,9 @@ impl PhysicalExtensionCodec for Codec {
                 .encode(out)
                 .map_err(garbled);
         }
-        if taps::is_forgetting(&node) {
-            out.push(FORGET);
-            return Ok(());
+        if let Some(tap) = Portable::of(&node) {
+            out.push(TAP);
+            return serde_json::to_writer(out, &tap).map_err(garbled);
         }
         out.push(LIBRARY);
         DistributedCodec.try_encode(node, out, converter)
@@ -184,7 +184,10 @@ impl PhysicalExtensionCodec for Codec {
             ([SCAN, scan @ ..], []) => {
                 self.decode_scan(Scan::decode(scan).map_err(garbled)?, task, converter)
             }
-            ([FORGET], [input]) => Ok(taps::forget(Arc::clone(input))),
+            ([TAP, tap @ ..], [input]) => {
+                let tap: Portable = serde_json::from_slice(tap).map_err(garbled)?;
+                Ok(tap.on(Arc::clone(input)))
+            }
             _ => not_impl_err!("a stage holds an unknown operator"),
         }
     }

@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 use datafusion::common::not_impl_err;
@@ -15,18 +12,15 @@ use datafusion::execution::config::SessionConfig;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion_distributed::{
-    DistributedExec, DistributedExt, NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse,
-};
+use datafusion_distributed::{DistributedExec, DistributedExt, NetworkBoundaryExt};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use parking_lot::Mutex;
-use url::Url;
-use uuid::Uuid;
 
+use super::attempts::Attempts;
 use super::functions::Functions;
 use super::parcel::{Manner, Packer};
-use super::{Plan, connected, for_each_scan, split, task};
+use super::placement::Placement;
+use super::{Plan, connected, fidelity, for_each_scan, split, task};
 use crate::cluster::{Fault, Links, Members, Peer, Profile, Sealed, seal};
 use crate::engine::compiled::Compiled;
 use crate::engine::{Run, planner, taps};
@@ -39,20 +33,6 @@ pub(in crate::engine) struct Coordinator {
     members: Arc<Members>,
     functions: Arc<Functions>,
     min_scan_bytes: u64,
-}
-
-/// The workers that one statement has lost, and does not use again.
-#[derive(Debug, Default)]
-pub struct Losses {
-    workers: Mutex<Vec<SocketAddr>>,
-    is_fresh: AtomicBool,
-}
-
-impl Losses {
-    /// Whether one was lost since the last call, so that a new attempt may succeed.
-    pub fn take_fresh(&self) -> bool {
-        self.is_fresh.swap(false, Relaxed)
-    }
 }
 
 impl Coordinator {
@@ -88,7 +68,7 @@ impl Coordinator {
         if compiled.has_subquery()? {
             return not_impl_err!("the library cannot share a scalar subquery's value");
         }
-        let workers = self.workers_for(compiled, &run.losses)?;
+        let workers = self.workers_for(compiled, &run.attempts)?;
         let threads = workers.iter().map(|(_, profile)| profile.threads).min();
         let partition_bytes = (self.min_scan_bytes / PARTITIONS_PER_MIN_SCAN).max(1) as usize;
         let state =
@@ -97,37 +77,45 @@ impl Coordinator {
         if scanned_bytes(&operators)? < self.min_scan_bytes {
             return not_impl_err!("its files are smaller than cluster.min_scan_bytes");
         }
-        let workers = workers.into_iter().map(|(peer, _)| peer).collect_vec();
-        let links = Links::new(&self.members.dialer, Uuid::new_v4(), None);
+        let placement = Placement::new(workers.into_iter().map(|(peer, _)| peer).collect());
+        let links = Links::new(
+            &self.members.dialer,
+            run.attempts.begin(&self.members),
+            None,
+        );
         let manner = Manner {
             batch_rows: state.config().batch_size() as u64,
             spills_early: compiled.is_spilling(),
             is_analyzed,
         };
         let functions = Arc::clone(&self.functions);
-        let urls = workers.iter().map(Peer::url).collect_vec();
         let config = connected(state.config().clone(), &links)?
-            .with_distributed_max_tasks_per_stage(workers.len())?
+            .with_distributed_max_tasks_per_stage(placement.workers.len())?
             .with_distributed_file_scan_config_bytes_per_partition(partition_bytes)?
             .with_distributed_user_codec(Packer { functions, manner })
-            .with_distributed_route_tasks_handler(move |event: RouteTasksEvent| {
-                Some(route(&event, &urls))
-            });
-        let head = split::into_stages(operators, &config, &self.functions).await?;
+            .with_distributed_route_tasks_handler(placement.clone());
+        let mut head = split::into_stages(operators, &config, state.runtime_env()).await?;
+        if planner::rules(&state).join_sieves {
+            head = taps::sift_across_stages(head, |boundary| placement.beneath(boundary))?;
+        }
+        fidelity::check_stages(&head, &self.functions)?;
         Ok(Staged {
             head: equip_head(head, &state, run)?,
             members: Arc::clone(&self.members),
-            workers,
+            workers: placement.workers,
             config,
             links,
         })
     }
 
-    fn workers_for(&self, compiled: &Compiled, losses: &Losses) -> Result<Vec<(Peer, Profile)>> {
-        let lost = losses.workers.lock().clone();
+    fn workers_for(
+        &self,
+        compiled: &Compiled,
+        attempts: &Attempts,
+    ) -> Result<Vec<(Peer, Profile)>> {
         let ready = self.members.ready();
         let mut workers = ready
-            .filter(|(peer, _)| !lost.contains(&peer.address))
+            .filter(|(peer, _)| !attempts.has_lost(peer.address))
             .collect_vec();
         if workers.is_empty() {
             return not_impl_err!("no worker is up");
@@ -149,23 +137,6 @@ fn scanned_bytes(operators: &Plan) -> Result<u64> {
         bytes += files.map(|file| file.effective_size()).sum::<u64>();
     })?;
     Ok(bytes)
-}
-
-/// Each part of a table goes to the same worker each time, whose cache has it.
-fn route(event: &RouteTasksEvent, workers: &[Url]) -> Result<RouteTasksEventResponse> {
-    let mut start = None;
-    for_each_scan(event.plan, |scan| {
-        let file = scan
-            .file_groups
-            .iter()
-            .flat_map(|group| group.iter())
-            .next();
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        start = file.map(|file| hasher.hash_one(file.path()));
-    })?;
-    let start = start.unwrap_or_else(rand::random) as usize % workers.len();
-    let urls = workers.iter().cycle().skip(start).take(event.task_count);
-    Ok(RouteTasksEventResponse::new(urls.cloned().collect()))
 }
 
 /// Adds our taps to the coordinator's own stage, and to none beneath it.
@@ -190,7 +161,7 @@ fn equip_head(head: Plan, state: &SessionState, run: &Run) -> Result<Plan> {
 /// A query that is ready to run on workers, once.
 pub(in crate::engine) struct Staged {
     head: Plan,
-    workers: Vec<Peer>,
+    workers: Arc<[Peer]>,
     members: Arc<Members>,
     config: SessionConfig,
     links: Links,
@@ -214,9 +185,9 @@ impl Staged {
                 Ok(next.map(|batch| (batch, (batches, links))))
             },
         );
-        let (members, losses) = (Arc::clone(&self.members), Arc::clone(&run.losses));
+        let (members, attempts) = (Arc::clone(&self.members), Arc::clone(&run.attempts));
         let batches =
-            batches.map(move |batch| batch.map_err(|error| explain(error, &members, &losses)));
+            batches.map(move |batch| batch.map_err(|error| explain(error, &members, &attempts)));
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
     }
 
@@ -243,13 +214,12 @@ impl Staged {
 }
 
 /// Gives a worker's error back its kind, and notes a worker that was lost.
-fn explain(error: DataFusionError, members: &Members, losses: &Losses) -> DataFusionError {
+fn explain(error: DataFusionError, members: &Members, attempts: &Attempts) -> DataFusionError {
     let fault = Fault::within(&error);
     if let Some(Fault::Lost { worker, cause }) = &fault {
         metrics::counter!("workers_lost_total").increment(1);
         members.suspect(*worker, cause);
-        losses.workers.lock().push(*worker);
-        losses.is_fresh.store(true, Relaxed);
+        attempts.lose(*worker);
     }
     fault.map_or(error, Fault::unpack)
 }

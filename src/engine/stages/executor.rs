@@ -97,9 +97,13 @@ impl Executor {
         self.live.wait().await;
     }
 
+    fn running(&self) -> impl Iterator<Item = (Uuid, Arc<Query>)> + use<> {
+        let queries = self.queries.lock().clone().into_iter();
+        queries.filter_map(|(id, query)| Some((id, query.upgrade()?)))
+    }
+
     pub fn fail_largest(&self, reason: &str) {
-        let queries: Vec<_> = self.queries.lock().values().cloned().collect();
-        let running = queries.iter().filter_map(Weak::upgrade);
+        let running = self.running().map(|(_, query)| query);
         let running = running.filter(|query| !query.stopped.initialized());
         if let Some(query) = running.max_by_key(|query| query.memory.bytes()) {
             let error = ErrorKind::Resource.error(format!("{reason}. This query was the largest"));
@@ -112,7 +116,11 @@ impl Executor {
 
 impl Host for Executor {
     fn profile(&self) -> Profile {
+        let shares = self
+            .running()
+            .map(|(id, it)| (id.as_u128(), it.memory.share()));
         Profile {
+            shares: shares.collect(),
             sources: self.sites.read().keys().cloned().collect(),
             is_draining: self.live.is_closed(),
             ..self.profile.clone()
@@ -157,6 +165,12 @@ pub(super) struct Query {
     pub tasks: Mutex<Vec<Arc<Task>>>,
     pub stopped: Arc<SetOnce<Fault>>,
     _tracked: TaskTrackerToken,
+}
+
+impl AsRef<Links> for Query {
+    fn as_ref(&self) -> &Links {
+        &self.links
+    }
 }
 
 impl Drop for Query {

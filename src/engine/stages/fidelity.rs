@@ -24,7 +24,17 @@ use super::codec::Codec;
 use super::functions::Functions;
 use super::{Plan, as_scan};
 
-pub(super) fn check(stage: &Plan, functions: &Arc<Functions>) -> Result<()> {
+pub(super) fn check_stages(head: &Plan, functions: &Arc<Functions>) -> Result<()> {
+    head.apply(|node| {
+        if node.is_network_boundary() {
+            check(node.children()[0], functions)?;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(())
+}
+
+fn check(stage: &Plan, functions: &Arc<Functions>) -> Result<()> {
     let sent = Arc::clone(stage).transform_down(as_sent)?.data;
     let codec = Codec::new(functions, Vec::new());
     compare(&sent, &codec.decode(&codec.encode(Arc::clone(&sent))?)?)

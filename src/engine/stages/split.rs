@@ -10,6 +10,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::config::SessionConfig;
 use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -21,21 +22,20 @@ use datafusion_distributed::{
 };
 use uuid::Uuid;
 
-use super::functions::Functions;
-use super::{Plan, fidelity};
+use super::Plan;
 
 /// The coordinator's stage, with the others beneath its network operators.
 pub(super) async fn into_stages(
     operators: Plan,
     config: &SessionConfig,
-    functions: &Arc<Functions>,
+    runtime: &Arc<RuntimeEnv>,
 ) -> Result<Plan> {
     if operators.exists(|node| Ok(shuffles_in_order(node)))? {
         return not_impl_err!("it needs rows to keep their order through a shuffle");
     }
     let state = SessionStateBuilder::new()
         .with_config(config.clone())
-        .with_runtime_env(functions.decoding.runtime_env())
+        .with_runtime_env(Arc::clone(runtime))
         .with_distributed_desired_task_count_handler(keep_whole)
         .with_query_planner(Arc::new(Planned(operators)))
         .with_distributed_planner()
@@ -49,7 +49,6 @@ pub(super) async fn into_stages(
     head.apply(|node| {
         if let Some(boundary) = node.as_network_boundary() {
             check_partitions(node, boundary.input_stage().task_count())?;
-            fidelity::check(node.children()[0], functions)?;
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

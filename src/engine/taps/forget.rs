@@ -20,7 +20,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PlanProperties};
 
-use super::{Plan, Tap, tap};
+use super::{Plan, Portable, Tap, tap};
 
 /// It must run before sorts are placed.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ impl PhysicalOptimizerRule for ForgetProperties {
             let mut changed = false;
             for (side, input) in inputs.iter_mut().enumerate() {
                 if would_misuse(&node, side, input)? {
-                    *input = forget(Arc::clone(input));
+                    *input = tap(Arc::clone(input), Forget);
                     changed = true;
                 }
             }
@@ -97,20 +97,16 @@ fn join_type(node: &Plan) -> Option<JoinType> {
     hash.or_else(looped).copied().or_else(merged)
 }
 
-pub(in crate::engine) fn forget(input: Plan) -> Plan {
-    tap(input, Forget)
-}
-
-pub(in crate::engine) fn is_forgetting(node: &Plan) -> bool {
-    node.name() == Forget.name()
-}
-
 #[derive(Debug)]
-struct Forget;
+pub(super) struct Forget;
 
 impl Tap for Forget {
     fn name(&self) -> &'static str {
         "ForgetOrderExec"
+    }
+
+    fn portable(&self) -> Option<Portable> {
+        Some(Portable::Forget)
     }
 
     fn properties(&self, input: &Plan) -> Arc<PlanProperties> {

@@ -7,6 +7,7 @@ mod breathe;
 mod charge;
 mod compact;
 mod eager;
+mod far_sieve;
 mod fence;
 mod forget;
 mod hold;
@@ -29,9 +30,11 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
 use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
 
+pub(super) use self::far_sieve::sift_across_stages;
 pub(super) use self::fence::fence_pushdown;
-pub(super) use self::forget::{ForgetProperties, forget, is_forgetting};
+pub(super) use self::forget::ForgetProperties;
 pub(super) use self::hold::hold_scans;
 pub(super) use self::pick::with_condition;
 pub(super) use self::relay::{contain_panics, count_rows, guard_broadcasts};
@@ -65,6 +68,10 @@ trait Tap: fmt::Debug + Send + Sync + 'static {
         Arc::clone(input.properties())
     }
 
+    fn portable(&self) -> Option<Portable> {
+        None
+    }
+
     /// Called once for each partition.
     fn attach(
         &self,
@@ -73,6 +80,28 @@ trait Tap: fmt::Debug + Send + Sync + 'static {
         _task: &Arc<TaskContext>,
     ) -> Batches {
         batches
+    }
+}
+
+/// The taps that are planned on the coordinator, and travel to workers.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Portable {
+    Forget,
+    Offer(far_sieve::Offer),
+    Sieve(far_sieve::FarSieve),
+}
+
+impl Portable {
+    pub fn of(node: &Plan) -> Option<Self> {
+        node.downcast_ref::<TapExec>()?.tap.portable()
+    }
+
+    pub fn on(self, input: Plan) -> Plan {
+        match self {
+            Self::Forget => tap(input, forget::Forget),
+            Self::Offer(offer) => offer.on(input),
+            Self::Sieve(sieve) => sieve.on(input),
+        }
     }
 }
 

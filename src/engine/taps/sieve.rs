@@ -25,8 +25,10 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
+use datafusion_distributed::{BroadcastExec, NetworkBoundaryExt};
 use futures::stream::{once, try_unfold};
 use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::keys::{is_integer_key, with_keys};
@@ -43,57 +45,77 @@ pub(super) fn sift_join_inputs(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         let Some(join) = node
             .downcast_ref::<HashJoinExec>()
-            .filter(|join| can_sift(join))
+            .filter(|join| *join.partition_mode() == PartitionMode::CollectLeft)
         else {
             return Ok(Transformed::no(node));
         };
         let (mut left, mut right) = (Arc::clone(join.left()), Arc::clone(join.right()));
-        for (own, other) in join.on() {
-            let (Some(column), Some(other)) = (index(own), index(other)) else {
-                continue;
-            };
-            if is_integer_key(left.schema().field(column).data_type()) {
-                let (sender, keys) = watch::channel(None);
-                left = tap(left, Gather { column, sender });
-                right = sift(right, other, &keys, true)?;
-            }
+        for (column, other) in integer_keys(join) {
+            let (sender, keys) = watch::channel(None);
+            left = tap(left, Gather { column, sender });
+            let add_sieve = |node, spot| tap(node, Sieve(spot, keys.clone()));
+            right = sift(right, Spot::at(other), &add_sieve)?;
         }
         replace_children_if_necessary(node, vec![left, right]).map(Transformed::yes)
     });
     Ok(rewritten?.data)
 }
 
-fn can_sift(join: &HashJoinExec) -> bool {
+/// The columns on the left and on the right by which `join` drops rows of its right side.
+pub(super) fn integer_keys(join: &HashJoinExec) -> Vec<(usize, usize)> {
     use JoinType::{Inner, Left, LeftAnti, LeftMark, LeftSemi, RightSemi};
-    matches!(
+    let can_sift = matches!(
         join.join_type(),
         Inner | Left | LeftSemi | LeftAnti | LeftMark | RightSemi
-    ) && *join.partition_mode() == PartitionMode::CollectLeft
-        && join.null_equality() == NullEquality::NullEqualsNothing
+    ) && join.null_equality() == NullEquality::NullEqualsNothing;
+    let keys = join.on().iter().filter(|_| can_sift);
+    keys.filter_map(|(own, other)| index(own).zip(index(other)))
+        .filter(|(own, _)| is_integer_key(join.left().schema().field(*own).data_type()))
+        .collect()
 }
 
 fn index(expr: &Arc<dyn PhysicalExpr>) -> Option<usize> {
     expr.downcast_ref::<Column>().map(Column::index)
 }
 
-/// Puts sieves on the deepest nodes that `column` comes from.
-fn sift(node: Plan, column: usize, keys: &Keys, may_rest: bool) -> Result<Plan> {
-    let sources = sources(&node, column);
-    if sources.is_empty() {
-        return Ok(tap(
-            node,
-            Sieve {
-                column,
-                keys: keys.clone(),
-                may_rest,
-            },
-        ));
+/// Where a sieve stands.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Spot {
+    column: usize,
+    may_rest: bool,
+    /// Whether the network lies between it and its join.
+    pub is_far: bool,
+}
+
+impl Spot {
+    pub fn at(column: usize) -> Self {
+        Self {
+            column,
+            may_rest: true,
+            is_far: false,
+        }
     }
-    // A group that lost only some of its rows could fail a later division.
-    let may_rest = may_rest && !node.is::<AggregateExec>();
+}
+
+/// Calls `add_sieve` for the deepest nodes that the column of `spot` comes from.
+pub(super) fn sift(
+    node: Plan,
+    spot: Spot,
+    add_sieve: &impl Fn(Plan, Spot) -> Plan,
+) -> Result<Plan> {
+    let sources = sources(&node, spot.column);
+    if sources.is_empty() {
+        return Ok(add_sieve(node, spot));
+    }
     let mut inputs: Vec<_> = node.children().into_iter().cloned().collect();
     for (input, column) in sources {
-        inputs[input] = sift(Arc::clone(&inputs[input]), column, keys, may_rest)?;
+        let beneath = Spot {
+            column,
+            // A group that lost only some of its rows could fail a later division.
+            may_rest: spot.may_rest && !node.is::<AggregateExec>(),
+            is_far: spot.is_far || node.is_network_boundary(),
+        };
+        inputs[input] = sift(Arc::clone(&inputs[input]), beneath, add_sieve)?;
     }
     replace_children_if_necessary(node, inputs)
 }
@@ -131,6 +153,8 @@ fn sources(node: &Plan, column: usize) -> Vec<(usize, usize)> {
     } else if node.is::<RepartitionExec>()
         || node.is::<CoalescePartitionsExec>()
         || node.is::<UnionExec>()
+        || node.is::<BroadcastExec>()
+        || node.is_network_boundary()
         || node.is::<TapExec>()
     {
         (0..node.children().len())
@@ -167,10 +191,10 @@ type Keys = watch::Receiver<Option<Arc<Bitmap>>>;
 
 /// One bit for each value of a key's low bits. With no words it passes everything.
 #[derive(Debug, Default)]
-struct Bitmap(Vec<u64>);
+pub(super) struct Bitmap(Vec<u64>);
 
 impl Bitmap {
-    fn of(columns: &[ArrayRef]) -> Self {
+    pub fn of(columns: &[ArrayRef]) -> Self {
         let count: usize = columns.iter().map(|column| column.len()).sum();
         if count > MAX_KEYS {
             return Self::default();
@@ -229,11 +253,7 @@ impl Tap for Gather {
 }
 
 #[derive(Debug)]
-struct Sieve {
-    column: usize,
-    keys: Keys,
-    may_rest: bool,
-}
+struct Sieve(Spot, Keys);
 
 impl Tap for Sieve {
     fn name(&self) -> &'static str {
@@ -246,27 +266,40 @@ impl Tap for Sieve {
         _: usize,
         _: &Arc<TaskContext>,
     ) -> Batches {
-        let (column, may_rest, mut keys) = (self.column, self.may_rest, self.keys.clone());
-        let sifted = async move {
+        let mut keys = self.1.clone();
+        sifted(batches, self.0, async move {
             let ready = keys.wait_for(Option::is_some).await;
-            let bitmap = ready.ok().and_then(|bitmap| bitmap.clone());
-            let Some(bitmap) = bitmap.filter(|bitmap| !bitmap.0.is_empty()) else {
-                return batches.boxed();
-            };
-            let mut sifting = Sifting {
-                bitmap,
-                column,
-                may_rest,
-                rest: 0,
-                next_rest: 1,
-            };
-            let kept = batches.filter_map(move |batch| {
-                std::future::ready(batch.and_then(|batch| sifting.apply(batch)).transpose())
-            });
-            kept.boxed()
-        };
-        once(sifted).flatten().boxed()
+            Ok(ready.ok().and_then(|it| it.clone()).unwrap_or_default())
+        })
     }
+}
+
+/// Reads no batch before it has the bitmap.
+pub(super) fn sifted(
+    batches: SendableRecordBatchStream,
+    Spot {
+        column, may_rest, ..
+    }: Spot,
+    bitmap: impl Future<Output = Result<Arc<Bitmap>>> + Send + 'static,
+) -> Batches {
+    let sifted = async move {
+        let bitmap = bitmap.await?;
+        if bitmap.0.is_empty() {
+            return Result::<_>::Ok(batches.boxed());
+        }
+        let mut sifting = Sifting {
+            bitmap,
+            column,
+            may_rest,
+            rest: 0,
+            next_rest: 1,
+        };
+        let kept = batches.filter_map(move |batch| {
+            std::future::ready(batch.and_then(|batch| sifting.apply(batch)).transpose())
+        });
+        Ok(kept.boxed())
+    };
+    once(sifted).try_flatten().boxed()
 }
 
 struct Sifting {

@@ -72,6 +72,28 @@ async fn three_workers_share_the_work_and_give_one_nodes_answers() {
 }
 
 #[tokio::test]
+async fn a_joins_keys_sift_its_other_side_before_the_shuffle() {
+    let cluster = Cluster::start().await;
+    let sql = "SELECT count(*) FROM buyers b WHERE buyer < 3 AND EXISTS (SELECT 1 FROM sales s WHERE s.buyer = b.buyer)";
+    assert_eq!(rows(&cluster.client, sql).await, ["5"]);
+    let plan = rows(&cluster.client, &format!("EXPLAIN ANALYZE {sql}"))
+        .await
+        .concat();
+    assert!(plan.contains("FarSieveExec"), "{plan}");
+    let shuffles = plan
+        .lines()
+        .filter(|line| line.contains("NetworkShuffleExec"));
+    let counts: Vec<_> = shuffles
+        .filter_map(|line| line.split_once("output_rows=")?.1.split([',', ']']).next())
+        .collect();
+    let shuffled: u32 = counts
+        .iter()
+        .map(|rows| rows.parse::<u32>().expect(&plan))
+        .sum();
+    assert!((100..300).contains(&shuffled), "{plan}");
+}
+
+#[tokio::test]
 async fn settings_that_encoding_drops_keep_a_query_on_the_coordinator() {
     let cluster = Cluster::start().await;
     for windows in [

@@ -66,6 +66,52 @@ async fn cancel_and_disconnect_stop_every_node() {
 }
 
 #[tokio::test]
+async fn an_unread_query_cannot_keep_the_workers_memory() {
+    let mut cluster = Cluster::start().await;
+    let is_stalled = async |cluster: &Cluster| {
+        let sent = cluster.coordinator.metric("rpc_sent_rows_total");
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        sent > 100.0 && sent == cluster.coordinator.metric("rpc_sent_rows_total")
+    };
+    let wide = "SELECT a.s, b.id FROM sales b, (SELECT repeat('x', 500) || id s FROM sales LIMIT 20000) a WHERE b.id + length(a.s) > 0";
+    let query = cluster.client.query(wide).await.unwrap();
+    eventually("it stalls", async || is_stalled(&cluster).await).await;
+    let held = cluster
+        .each_worker("query_memory_bytes")
+        .into_iter()
+        .fold(0.0, f64::max);
+    drop(query);
+    let limit = format!("{:.0} B", held * 1.25);
+    let setups = cluster
+        .workers
+        .drain(..)
+        .map(Server::kill)
+        .collect::<Vec<_>>();
+    until_ready(&cluster.coordinator, 0).await;
+    let limited = setups
+        .into_iter()
+        .map(|it| it.env("GANGWAY_QUERY__MEMORY_LIMIT", &limit));
+    cluster.workers = limited.map(Setup::start).collect();
+    until_ready(&cluster.coordinator, 3).await;
+
+    let (reader, watcher) = (
+        cluster.coordinator.client().await,
+        cluster.coordinator.client().await,
+    );
+    rows(&reader, "USE lake").await;
+    let unread = reader.query(wide).await.unwrap();
+    let outcome = format!(
+        "SELECT error_msg FROM sys.jobs WHERE job_id = '{}'",
+        unread.id()
+    );
+    let has_failed = async || rows(&watcher, &outcome).await != ["NULL"];
+    eventually("it is failed", has_failed).await;
+    let error = rows(&watcher, &outcome).await.concat();
+    assert!(error.contains("paused or unread"), "{error}");
+    cluster.until_idle().await;
+}
+
+#[tokio::test]
 async fn workers_drop_the_queries_of_a_coordinator_that_hangs() {
     let cluster = Cluster::start_with(|it| it.env("GANGWAY_CLUSTER__TIMEOUT", "3s")).await;
     let _query = cluster.client.query(ENDLESS).await.unwrap();

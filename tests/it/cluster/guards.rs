@@ -87,6 +87,16 @@ fn a_node_without_a_secret_or_without_tls_does_not_start() {
     }
 }
 
+#[tokio::test]
+async fn the_secret_is_not_sent_beyond_loopback_without_tls() {
+    let worker = worker().start();
+    // This address is not loopback, and still leads nowhere but to this machine.
+    let address = format!("0.0.0.0:{}", worker.address("worker").port());
+    let coordinator = node(Setup::new()).args(["--worker", &address]).start();
+    until_status_has(&coordinator, "needs TLS; set cluster.tls_authority").await;
+    assert_eq!(worker.metric("connections_active"), 0.0);
+}
+
 #[test]
 fn workers_share_a_state_folder_with_their_coordinator() {
     let coordinator = Server::start();
