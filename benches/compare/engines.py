@@ -143,10 +143,14 @@ class DuckDb:
 
 
 class DataFusion:
-    def __init__(self, folder: Path) -> None:
+    """Reads the Parquet files in a folder, or their copies beneath the URL `copy` of `store`."""
+
+    def __init__(self, folder: Path, copy: str | None = None, store: object = None) -> None:
         self.context = datafusion.SessionContext()
+        if store:
+            self.context.register_object_store("s3://", store)
         for file in folder.glob("*.parquet"):
-            self.context.register_parquet(file.stem, file)
+            self.context.register_parquet(file.stem, f"{copy or folder}/{file.name}")
 
     def time(self, *scripts: Script) -> list[float]:
         (script,) = scripts

@@ -11,7 +11,8 @@ from pathlib import Path
 from statistics import median
 
 import datasets
-from engines import DuckDb, QueryError, jdbc, load
+from datafusion.object_store import AmazonS3
+from engines import DataFusion, DuckDb, QueryError, jdbc, load
 from gangway import cluster, gauge, serve
 from pyarrow import fs
 from report import duration, table
@@ -63,8 +64,21 @@ def workers(bench: Bench) -> None:
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     folder = datasets.tpc("tpch", bench.scale)
     with s3(folder):
+        one_node(bench, folder)
         tpch(bench, DuckDb(folder))
         too_big(bench, DuckDb(folder))
+
+
+def one_node(bench: Bench, folder: Path) -> None:
+    name, queries = f"TPC-H SF{bench.scale} in S3, one node", datasets.queries("tpch")
+    store = AmazonS3("bucket", endpoint=os.environ["AWS_ENDPOINT_URL"], allow_http=True)
+    peer = DataFusion(folder, LAKE["lake"], store)
+    peer.time(list(queries.values()))
+    with serve(LAKE) as server, jdbc(bench.drivers[0], server, "lake") as client:
+        first_run = sum(client.time(list(queries.values())))
+        ours, theirs = map(sum, race({"Gangway": client, "": peer}, queries, bench.rounds).values())
+    bench.report.beside(f"{name}, warm", ours, "DataFusion", theirs, 0.5)
+    bench.report.beside(f"{name}, first run after start", first_run, "warm DataFusion", theirs, None)
 
 
 def tpch(bench: Bench, duck: DuckDb) -> None:

@@ -68,9 +68,7 @@ impl Inventory {
         for entry in listing.visible() {
             let name = entry.shown_name();
             if entry.is_data_file() && is_wanted {
-                self.add(schema, name, "TABLE", || {
-                    Kind::File(folder.join(&entry.name))
-                });
+                self.add(schema, name, "TABLE", || Kind::File(folder.enter(entry)));
             }
             let inner_schema = || format!("{schema}.{name}");
             let may_be_wanted = || {
@@ -80,7 +78,7 @@ impl Inventory {
             if !entry.is_folder() || !may_be_wanted() {
                 continue;
             }
-            let inner = folder.join(&entry.name);
+            let inner = folder.enter(entry);
             let Some(listing) = if_readable(inner.root.list_blocking(&inner.path, stop))? else {
                 continue;
             };

@@ -17,7 +17,12 @@ pub(super) async fn pin(
     is_folder: bool,
     options: &[(String, OptionValue)],
 ) -> Result<TableFiles> {
-    let Place { source, root, path } = place;
+    let Place {
+        source,
+        root,
+        path,
+        listed_as,
+    } = place;
     let (types, text_options): (Vec<_>, Vec<_>) = options
         .iter()
         .map(|(name, value)| Argument { name, value })
@@ -36,8 +41,7 @@ pub(super) async fn pin(
                 root.label(path)
             ))
         })?;
-        let path = path.clone();
-        (kind, vec![root.glance(|root, _| root.pin(path)).await?])
+        (kind, vec![root.pin(path.clone(), *listed_as)?])
     };
     if let Some(option) = text_options.first().filter(|_| kind != FileKind::Csv) {
         return Err(option.error("applies only to delimited text"));

@@ -238,7 +238,7 @@ async fn in_folder(
     let (folder, entries) = (place.path.clone(), Arc::clone(&listing));
     let refusal = move |root: &Root, stop: &Stop| root.refuse_table_format(&folder, &entries, stop);
     place.root.glance(refusal).await?;
-    let place = place.join(&entry.name);
+    let place = place.enter(entry);
     let kind = match entry.kind {
         EntryKind::File => Kind::File(place),
         EntryKind::Folder => Kind::Folder(place),

@@ -9,7 +9,7 @@ use crate::config::{CsvReading, List, SourceConfig};
 use crate::error::{ErrorKind, Result};
 use crate::names;
 use crate::session::User;
-use crate::storage::{self, Caches, CsvOptions, Draft, Identity, Listing, Root, Site, Stop};
+use crate::storage::{self, Caches, CsvOptions, Draft, Entry, Identity, Listing, Root, Site, Stop};
 
 const SCRATCH: &str = "$scratch";
 
@@ -46,14 +46,17 @@ pub(super) struct Place {
     pub source: Arc<Source>,
     pub root: Root,
     pub path: String,
+    /// Its identity, if the listing that led here told it.
+    pub listed_as: Option<Identity>,
 }
 
 impl Place {
-    pub fn join(&self, name: &str) -> Self {
+    pub fn enter(&self, entry: &Entry) -> Self {
         Self {
             source: Arc::clone(&self.source),
             root: self.root.clone(),
-            path: storage::join(&self.path, name),
+            path: storage::join(&self.path, &entry.name),
+            listed_as: entry.identity,
         }
     }
 
@@ -171,6 +174,7 @@ impl Sources {
             source: Arc::clone(source),
             root: root.hiding(private),
             path: String::new(),
+            listed_as: None,
         })
     }
 }

@@ -18,7 +18,7 @@ use super::{Catalog, View, Written, reading};
 use crate::error::{Error, ErrorKind, Result};
 use crate::names::display_path;
 use crate::session::{Context, User};
-use crate::storage::{Draft, FileTable, Format, Marker, Stop, blocking};
+use crate::storage::{Draft, FileTable, Format, Marker, Stop, blocking, join};
 use crate::types::client_schema;
 
 const MAX_NAME_BYTES: usize = 255;
@@ -305,9 +305,9 @@ fn vacant_folder(
             ));
         }
         match listing.find(name)[..] {
-            [] => return Ok(Some(place.join(&names[depth..].join("/")).path)),
+            [] => return Ok(Some(join(&place.path, &names[depth..].join("/")))),
             _ if depth + 1 == names.len() => break,
-            [folder] if folder.is_folder() => place = place.join(&folder.name),
+            [folder] if folder.is_folder() => place = place.enter(folder),
             _ => return Err(refusal("create table", path, &format!("{name} is a file"))),
         }
     }

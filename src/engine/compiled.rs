@@ -107,12 +107,21 @@ impl Compiled {
         Ok(sources)
     }
 
-    /// The settings under which to plan it for `workers` with `threads` each.
+    /// Whether it pays to send each of `workers` the whole smaller side of each join.
+    pub(super) fn favours_broadcasts(&self, workers: usize) -> Result<bool> {
+        let has_keyed_join = any_node(
+            &self.plan,
+            |node| matches!(node, LogicalPlan::Join(join) if !join.on.is_empty()),
+        )?;
+        Ok(has_keyed_join && !self.is_spilling() && !self.join_rows.favour_partitioning(workers))
+    }
+
+    /// The settings under which to plan it for workers with `threads` each.
     pub(super) fn state_for_workers(
         &self,
-        workers: usize,
         threads: usize,
         split_bytes: usize,
+        broadcasts: bool,
     ) -> Arc<SessionState> {
         // What is planned for one partition can never be spread.
         let partitions = match self.is_spilling() {
@@ -121,9 +130,7 @@ impl Compiled {
         };
         planner::variant(&self.state, partitions, |options| {
             let optimizer = &mut options.optimizer;
-            // Otherwise each worker gets all of each join's smaller side.
-            optimizer.repartition_joins =
-                self.is_spilling() || self.join_rows.favour_partitioning(workers.max(partitions));
+            optimizer.repartition_joins = !broadcasts;
             optimizer.repartition_file_min_size =
                 optimizer.repartition_file_min_size.min(split_bytes);
             // They are shared through memory, and know one node's partitions only.

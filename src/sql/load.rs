@@ -3,15 +3,16 @@
 //! This is the only step of planning that waits. A name is looked up once, so
 //! all its uses read the same snapshot.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::ast::{Query, References, TableName};
 use super::limits::MAX_VIEW_CHAIN;
 use super::parser;
-use super::reads::{Read, Reads};
+use super::reads::{LOOKUPS_AT_ONCE, Read, Reads};
 use super::text::Text;
 use crate::catalog::{Catalog, Dataset, View};
 use crate::error::{ErrorKind, Result};
@@ -67,6 +68,10 @@ pub(super) struct Loader<'a> {
     pub reads: Reads,
 }
 
+fn key(context: &Context, table: &TableName) -> (Vec<String>, Vec<String>) {
+    (context.default_schema.clone(), table.path.clone())
+}
+
 impl<'a> Loader<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
         Self {
@@ -83,13 +88,16 @@ impl<'a> Loader<'a> {
         text: Text<'_>,
         tables: &[TableName],
     ) -> Result<Vec<Loaded>> {
+        let mut answers = self.look_up_all(context, text, tables).await?;
         let mut datasets = Vec::with_capacity(tables.len());
-        for table in tables {
-            let key = (context.default_schema.clone(), table.path.clone());
-            let has_options = !table.options.is_empty();
+        for (position, table) in tables.iter().enumerate() {
+            let (key, has_options) = (key(context, table), !table.options.is_empty());
             let dataset = match self.loaded.get(&key) {
                 Some(known) if !has_options => known.clone(),
-                _ => Box::pin(self.look_up(context, text, table)).await?,
+                _ => {
+                    let answer = answers.remove(&position).expect("it was not loaded before");
+                    Box::pin(self.expand(context, text, table, answer)).await?
+                }
             };
             if !has_options {
                 self.loaded.insert(key, dataset.clone());
@@ -111,21 +119,49 @@ impl<'a> Loader<'a> {
         })
     }
 
-    async fn look_up(
+    /// The datasets of the names that are new, by position. In S3 each takes
+    /// some requests, so several are looked up at once.
+    async fn look_up_all(
+        &self,
+        context: &Context,
+        text: Text<'_>,
+        tables: &[TableName],
+    ) -> Result<HashMap<usize, Dataset>> {
+        let (mut seen, mut lookups) = (HashSet::new(), Vec::new());
+        for (position, table) in tables.iter().enumerate() {
+            let mut is_new =
+                || !self.loaded.contains_key(&key(context, table)) && seen.insert(&table.path);
+            if !table.options.is_empty() || is_new() {
+                let found = self.catalog.resolve(context, &table.path, &table.options);
+                lookups.push(
+                    found
+                        .map(move |found| match found {
+                            Ok(answer) => Ok((position, answer)),
+                            Err(error) => Err(match error.kind {
+                                ErrorKind::Validation | ErrorKind::Permission => {
+                                    text.locate(table.at, error)
+                                }
+                                // It may give a line of its own, in a file.
+                                _ => error,
+                            }),
+                        })
+                        .boxed(),
+                );
+            }
+        }
+        stream::iter(lookups)
+            .buffered(LOOKUPS_AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    async fn expand(
         &mut self,
         context: &Context,
         text: Text<'_>,
         table: &TableName,
+        answer: Dataset,
     ) -> Result<Loaded> {
-        let found = self
-            .catalog
-            .resolve(context, &table.path, &table.options)
-            .await;
-        let answer = found.map_err(|error| match error.kind {
-            ErrorKind::Validation | ErrorKind::Permission => text.locate(table.at, error),
-            // It may give a line of its own, in a file.
-            _ => error,
-        })?;
         let (default_schema, path, options) = (
             context.default_schema.clone(),
             table.path.clone(),

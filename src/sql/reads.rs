@@ -1,8 +1,14 @@
 //! What a plan was made from, so that it can be reused until that changes.
 
+use std::future::ready;
+
+use futures::{StreamExt, stream};
+
 use crate::catalog::{Catalog, Dataset};
 use crate::session::{Context, OptionValue};
 use crate::storage::FileTable;
+
+pub(super) const LOOKUPS_AT_ONCE: usize = 8;
 
 /// Each question that planning put to the catalog, with its answer.
 #[derive(Default)]
@@ -25,18 +31,20 @@ impl Reads {
     }
 
     pub(super) async fn are_current(&self, catalog: &Catalog, context: &Context) -> bool {
-        for read in &self.0 {
-            let context = Context {
-                default_schema: read.default_schema.clone(),
-                ..context.clone()
-            };
-            if !catalog
-                .still_resolves_to(&context, &read.path, &read.options, &read.answer)
-                .await
-            {
-                return false;
-            }
-        }
-        true
+        let checks = self.0.iter().map(|read| read.is_current(catalog, context));
+        let checks = stream::iter(checks.collect::<Vec<_>>());
+        checks.buffer_unordered(LOOKUPS_AT_ONCE).all(ready).await
+    }
+}
+
+impl Read {
+    async fn is_current(&self, catalog: &Catalog, context: &Context) -> bool {
+        let context = Context {
+            default_schema: self.default_schema.clone(),
+            ..context.clone()
+        };
+        catalog
+            .still_resolves_to(&context, &self.path, &self.options, &self.answer)
+            .await
     }
 }

@@ -1,6 +1,6 @@
 //! A prefix in an S3 bucket, read as a tree of folders.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::{
     ClientConfigKey, GetOptions, OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore,
-    ObjectStoreExt, RetryConfig, coalesce_ranges,
+    RetryConfig, coalesce_ranges,
 };
 use regex::Regex;
 use tokio::runtime::{Builder, Runtime};
@@ -84,15 +84,6 @@ impl Bucket {
 
     pub fn folder_identity(&self, path: &str) -> Identity {
         Identity::of_prefix(&self.url, path)
-    }
-
-    pub fn identity(&self, path: &str) -> Result<Identity> {
-        let (this, path) = (self.clone(), path.to_owned());
-        wait_for(async move {
-            let object = this.store.head(&this.key(&path)?).await;
-            let object = object.map_err(|error| this.error(&path, &error))?;
-            Ok(Identity::of_object(&this.url, &path, &object))
-        })
     }
 
     pub fn list(&self, folder: &str) -> Result<Listing> {
@@ -254,7 +245,7 @@ fn wait_for<T: Send + 'static>(
 /// A folder's entries by name. Tools mark a folder with an empty object of its name.
 #[derive(Default)]
 struct Entries {
-    folders: std::collections::HashSet<String>,
+    folders: HashSet<String>,
     files: Vec<Entry>,
 }
 

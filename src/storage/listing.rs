@@ -20,7 +20,7 @@ pub struct Entry {
     pub name: String,
     pub kind: EntryKind,
     /// A bucket's listing tells this, and a folder's does not.
-    pub(super) identity: Option<Identity>,
+    pub identity: Option<Identity>,
     is_link: bool,
     is_data_file: bool,
     stem_length: usize,

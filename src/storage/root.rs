@@ -114,11 +114,9 @@ impl Root {
         Ok(Identity::of(&metadata))
     }
 
-    pub fn pin(&self, path: String) -> Result<PinnedFile> {
-        let identity = match &self.store {
-            Store::Folder(_) => self.identity(&path)?,
-            Store::Bucket(bucket, _) => bucket.identity(&path)?,
-        };
+    /// `listed_as` is the identity of the file's entry.
+    pub fn pin(&self, path: String, listed_as: Option<Identity>) -> Result<PinnedFile> {
+        let identity = listed_as.map_or_else(|| self.identity(&path), Ok)?;
         Ok(PinnedFile { path, identity })
     }
 
@@ -128,7 +126,7 @@ impl Root {
         if self.is_remote() {
             return Ok(theirs.clone());
         }
-        let own = self.pin(theirs.path.clone())?;
+        let own = self.pin(theirs.path.clone(), None)?;
         match own.identity.agrees_with(&theirs.identity) {
             true => Ok(own),
             false => Err(changed(&self.label(&own.path))),

@@ -77,7 +77,10 @@ impl FileTable {
             let whole = parts.get(&slice.file).cloned();
             let whole =
                 whole.ok_or_else(|| internal_datafusion_err!("a file has lost its rows"))?;
-            let range = slice.range.map(|(start, end)| FileRange { start, end });
+            let range = slice.range.map(|(start, end)| FileRange {
+                start: self.centred(slice.file, start),
+                end: self.centred(slice.file, end),
+            });
             Ok(PartitionedFile { range, ..whole })
         };
         let groups = partitions
@@ -85,5 +88,14 @@ impl FileTable {
             .map(|slices| slices.iter().map(part).collect());
         scan.file_groups = groups.collect::<EngineResult<_>>()?;
         Ok(scan)
+    }
+
+    /// A piece is read with the range that holds its start, however little more
+    /// of it. Moving each cut back by half a piece makes that its middle.
+    fn centred(&self, file: usize, cut: i64) -> i64 {
+        match cut.unsigned_abs() < self.description().files[file].identity.size {
+            true => (cut - (self.piece_bytes(file) / 2).cast_signed()).max(0),
+            false => cut,
+        }
     }
 }

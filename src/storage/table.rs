@@ -74,6 +74,8 @@ pub(super) trait Survey: Send + Sync {
     fn schema(&self) -> &SchemaRef;
     fn every_file_has(&self, column: &str) -> bool;
     fn is_readable(&self, file: usize) -> bool;
+    /// How many row groups, or stretches of text, a scan can cut it into.
+    fn pieces(&self, file: usize) -> usize;
     /// Fails for a broken file.
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>>;
     /// Adds what the reader needs to open the file.
@@ -154,6 +156,10 @@ impl FileTable {
 
     pub fn is_partitioned(&self) -> bool {
         self.partitions.num_columns() > 0
+    }
+
+    pub(super) fn piece_bytes(&self, file: usize) -> u64 {
+        self.description.files[file].identity.size / self.survey.pieces(file).max(1) as u64
     }
 
     /// The scan of the files at positions `files`.

@@ -78,10 +78,7 @@ impl Root {
         }
         let pinned = found.into_iter().map(|(path, identity)| {
             stop.check()?;
-            match identity {
-                Some(identity) => Ok(PinnedFile { path, identity }),
-                None => self.pin(path),
-            }
+            self.pin(path, identity)
         });
         Ok((kind, pinned.collect::<Result<_>>()?))
     }

@@ -159,11 +159,11 @@ impl Job {
         }
     }
 
-    /// Whether the attempt that has just failed lost a worker, before any row went out.
+    /// Whether the attempt that has just failed may go better on the workers, and sent no row.
     pub fn may_retry(&self) -> bool {
-        let may = self.attempts.take_fresh_loss() && self.progress.lock().rows == 0;
+        let may = self.attempts.take_reason_to_retry() && self.progress.lock().rows == 0;
         if may {
-            tracing::warn!("lost a worker; running the statement again without it");
+            tracing::info!("running the statement again");
         }
         may
     }

@@ -18,7 +18,8 @@ struct State {
     latest: Option<(Uuid, Arc<Members>)>,
     /// These are not used again.
     lost: Vec<SocketAddr>,
-    is_loss_fresh: bool,
+    shuns_broadcasts: bool,
+    is_worth_retrying: bool,
 }
 
 impl Attempts {
@@ -31,16 +32,26 @@ impl Attempts {
     pub(super) fn lose(&self, worker: SocketAddr) {
         let mut state = self.0.lock();
         state.lost.push(worker);
-        state.is_loss_fresh = true;
+        state.is_worth_retrying = true;
+    }
+
+    /// From here on, joins shuffle both sides, so that each worker holds only its part.
+    pub(super) fn shun_broadcasts(&self) {
+        let mut state = self.0.lock();
+        (state.shuns_broadcasts, state.is_worth_retrying) = (true, true);
+    }
+
+    pub(super) fn shuns_broadcasts(&self) -> bool {
+        self.0.lock().shuns_broadcasts
     }
 
     pub(super) fn has_lost(&self, worker: SocketAddr) -> bool {
         self.0.lock().lost.contains(&worker)
     }
 
-    /// Whether a worker was lost since the last call, so that a new attempt may succeed.
-    pub fn take_fresh_loss(&self) -> bool {
-        std::mem::take(&mut self.0.lock().is_loss_fresh)
+    /// Whether a failure since the last call has changed how the next attempt would run.
+    pub fn take_reason_to_retry(&self) -> bool {
+        std::mem::take(&mut self.0.lock().is_worth_retrying)
     }
 
     /// The largest part of any worker's memory that the statement holds.

@@ -24,6 +24,7 @@ use super::{Plan, connected, fidelity, for_each_scan, split, task};
 use crate::cluster::{Fault, Links, Members, Peer, Profile, Sealed, seal};
 use crate::engine::compiled::Compiled;
 use crate::engine::{Run, planner, taps};
+use crate::error::ErrorKind;
 use crate::names;
 
 /// A scan gets another partition for each this much of `cluster.min_scan_bytes`.
@@ -71,8 +72,9 @@ impl Coordinator {
         let workers = self.workers_for(compiled, &run.attempts)?;
         let threads = workers.iter().map(|(_, profile)| profile.threads).min();
         let partition_bytes = (self.min_scan_bytes / PARTITIONS_PER_MIN_SCAN).max(1) as usize;
-        let state =
-            compiled.state_for_workers(workers.len(), threads.unwrap_or(1), partition_bytes);
+        let broadcasts =
+            !run.attempts.shuns_broadcasts() && compiled.favours_broadcasts(workers.len())?;
+        let state = compiled.state_for_workers(threads.unwrap_or(1), partition_bytes, broadcasts);
         let operators = compiled.bare_operators(&state).await?;
         if scanned_bytes(&operators)? < self.min_scan_bytes {
             return not_impl_err!("its files are smaller than cluster.min_scan_bytes");
@@ -105,6 +107,7 @@ impl Coordinator {
             workers: placement.workers,
             config,
             links,
+            broadcasts,
         })
     }
 
@@ -165,6 +168,7 @@ pub(in crate::engine) struct Staged {
     members: Arc<Members>,
     config: SessionConfig,
     links: Links,
+    broadcasts: bool,
 }
 
 impl Staged {
@@ -185,9 +189,11 @@ impl Staged {
                 Ok(next.map(|batch| (batch, (batches, links))))
             },
         );
+        let broadcasts = self.broadcasts;
         let (members, attempts) = (Arc::clone(&self.members), Arc::clone(&run.attempts));
-        let batches =
-            batches.map(move |batch| batch.map_err(|error| explain(error, &members, &attempts)));
+        let batches = batches.map(move |batch| {
+            batch.map_err(|error| learn_from(error, broadcasts, &members, &attempts))
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
     }
 
@@ -213,13 +219,26 @@ impl Staged {
     }
 }
 
-/// Gives a worker's error back its kind, and notes a worker that was lost.
-fn explain(error: DataFusionError, members: &Members, attempts: &Attempts) -> DataFusionError {
+/// Gives a worker's error back its kind, and notes what the next attempt should avoid.
+fn learn_from(
+    error: DataFusionError,
+    broadcasts: bool,
+    members: &Members,
+    attempts: &Attempts,
+) -> DataFusionError {
     let fault = Fault::within(&error);
-    if let Some(Fault::Lost { worker, cause }) = &fault {
-        metrics::counter!("workers_lost_total").increment(1);
-        members.suspect(*worker, cause);
-        attempts.lose(*worker);
+    match &fault {
+        Some(Fault::Lost { worker, cause }) => {
+            metrics::counter!("workers_lost_total").increment(1);
+            members.suspect(*worker, cause);
+            attempts.lose(*worker);
+        }
+        // Not as the engine's own error, at which it would go straight to spilling.
+        Some(Fault::OutOfMemory(message)) if broadcasts => {
+            attempts.shun_broadcasts();
+            return ErrorKind::Resource.error(message).into();
+        }
+        _ => {}
     }
     fault.map_or(error, Fault::unpack)
 }

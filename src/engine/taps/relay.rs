@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion_distributed::BroadcastExec;
@@ -24,32 +25,39 @@ pub(in crate::engine) fn contain_panics(
         .boxed()
 }
 
+/// A broadcast also keeps all its rows, and takes their memory without asking.
 pub(in crate::engine) fn guard_broadcasts(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|node| {
         if !node.is::<BroadcastExec>() {
             return Ok(Transformed::no(node));
         }
-        let input = tap(Arc::clone(node.children()[0]), Contain);
+        let input = tap(Arc::clone(node.children()[0]), Guard);
         replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
     });
     Ok(rewritten?.data)
 }
 
 #[derive(Debug)]
-struct Contain;
+struct Guard;
 
-impl Tap for Contain {
+impl Tap for Guard {
     fn name(&self) -> &'static str {
-        "ContainPanicsExec"
+        "GuardBroadcastExec"
     }
 
     fn attach(
         &self,
         batches: SendableRecordBatchStream,
         _: usize,
-        _: &Arc<TaskContext>,
+        task: &Arc<TaskContext>,
     ) -> Batches {
-        contain_panics(batches)
+        let room = MemoryConsumer::new("a join's broadcast").register(task.memory_pool());
+        contain_panics(batches.map(move |batch| {
+            let batch = batch?;
+            room.try_grow(batch.get_array_memory_size())?;
+            room.free();
+            Ok(batch)
+        }))
     }
 }
 

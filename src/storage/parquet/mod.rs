@@ -114,6 +114,11 @@ impl Survey for ParquetFiles {
         self.footers[file].is_ok()
     }
 
+    fn pieces(&self, file: usize) -> usize {
+        let footer = self.footers[file].as_ref();
+        footer.map_or(0, |it| it.metadata.num_row_groups())
+    }
+
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>> {
         let footer = self.footers[file].clone()?;
         if footer.columns == self.schema {

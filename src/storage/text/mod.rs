@@ -181,6 +181,11 @@ impl Survey for TextFiles {
         self.layouts[file].is_ok()
     }
 
+    fn pieces(&self, file: usize) -> usize {
+        let layout = self.layouts[file].as_ref();
+        layout.map_or(0, |it| it.index.starts.len())
+    }
+
     fn statistics(&self, file: usize) -> Result<Arc<Statistics>> {
         let RowIndex { rows, end, .. } = self.layouts[file].clone()?.index;
         let mut statistics = Statistics::new_unknown(&self.schema)

@@ -36,8 +36,7 @@ async fn three_workers_share_the_work_and_give_one_nodes_answers() {
     let total = "SELECT sum(id + 0) FROM sales";
     assert_eq!(rows(&cluster.client, total).await, ["1800030000"]);
     let shares = cluster.each_worker("worker_scanned_rows_total");
-    assert!(shares.iter().all(|rows| *rows >= 10_000.0), "{shares:?}");
-    assert_eq!(shares.iter().sum::<f64>(), 60_000.0);
+    assert_eq!(shares, [20_000.0; 3]);
 
     for sql in QUERIES.iter().chain(&IN_ORDER) {
         let plan = cluster.plan(sql).await;
@@ -178,6 +177,15 @@ async fn a_query_too_big_for_one_node_finishes_on_three() {
     let sql = "SELECT count(s), max(n) FROM (SELECT s, count(*) OVER (PARTITION BY k) n FROM large) t WHERE s > '' OR n > 0";
     assert_eq!(failure(&single, sql).await.kind, ErrorKind::Resource);
     assert_eq!(rows(&cluster.client, sql).await, ["60012|13"]);
+    // Whole, the smaller side would not fit each worker. Its third does, with no spill.
+    let join =
+        "SELECT max(length(a.s) + b.k) FROM (SELECT * FROM large UNION ALL SELECT * FROM large) a
+        JOIN (SELECT id k FROM sales, items WHERE kind = 1) b ON a.k = b.k";
+    assert!(cluster.plan(join).await.contains("mode=CollectLeft"));
+    let plan = rows(&cluster.client, &format!("EXPLAIN ANALYZE {join}"))
+        .await
+        .concat();
+    assert!(plan.contains("HashJoinExec: mode=Partitioned"), "{plan}");
     let words = ["RESOURCE", "out of memory", "on worker 127.0.0.1:"];
     refuses(&cluster.client, &sql.replace("large", "huge"), &words).await;
     cluster.until_idle().await;

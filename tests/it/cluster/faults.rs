@@ -7,6 +7,7 @@ use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
 
 use super::{Cluster, until_ready};
+use crate::files::refuses;
 use crate::harness::{Server, Setup, eventually, lines, rows};
 
 /// Joins for minutes on every worker, and sends nothing.
@@ -109,6 +110,17 @@ async fn an_unread_query_cannot_keep_the_workers_memory() {
     let error = rows(&watcher, &outcome).await.concat();
     assert!(error.contains("paused or unread"), "{error}");
     cluster.until_idle().await;
+}
+
+#[tokio::test]
+async fn a_worker_past_its_memory_ceiling_fails_its_largest_query() {
+    let mut cluster = Cluster::start().await;
+    let small = cluster.workers.remove(0).kill();
+    until_ready(&cluster.coordinator, 2).await;
+    let small = small.env("GANGWAY_MEMORY_CEILING", "1 MB").start();
+    until_ready(&cluster.coordinator, 3).await;
+    let name = format!("on worker {}", small.address("worker"));
+    refuses(&cluster.client, ENDLESS, &["memory_ceiling", &name]).await;
 }
 
 #[tokio::test]
