@@ -36,6 +36,21 @@ pub fn claim_for_worker(folder: &Path) -> io::Result<(PathBuf, File)> {
     }
 }
 
+/// The spill folder of a claimed state folder, rid of what a killed process left.
+pub fn fresh_spill_folder(folder: &Path) -> PathBuf {
+    let spill = folder.join("spill");
+    for entry in fs::read_dir(&spill).into_iter().flatten().flatten() {
+        if entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(b"datafusion-")
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    spill
+}
+
 /// What users stored. The rest is made anew at each start.
 const STORED: [&str; 4] = ["accounts.json", "admin-password", "views", "scratch"];
 

@@ -33,6 +33,7 @@ use crate::engine::Engine;
 use crate::error::Error;
 use crate::flight::Flight;
 use crate::memory::{self, Budget};
+use crate::state;
 use crate::telemetry::Endpoint;
 use crate::tls::TlsError;
 use crate::work::{CommandPool, ForemenWorkManager, Patrol, Runtimes, UserWorker};
@@ -238,7 +239,7 @@ impl Running {
 
 fn engine(config: &Config) -> Result<(Engine, memory::Limits), StartError> {
     let memory = memory::Limits::of(config).ok_or(StartError::UnknownMemory)?;
-    let spill = config.state_dir.join("spill");
+    let spill = state::fresh_spill_folder(&config.state_dir);
     Ok((Engine::new(&config.query, memory.queries, &spill)?, memory))
 }
 

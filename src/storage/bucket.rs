@@ -13,12 +13,12 @@ use object_store::{
     ClientConfigKey, GetOptions, OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore,
     RetryConfig, coalesce_ranges,
 };
-use regex::Regex;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::blocking::Stop;
-use super::file::{PinnedFile, changed, unreadable};
+use super::bucket_errors::failure;
+use super::file::{PinnedFile, unreadable};
 use super::identity::Identity;
 use super::listing::{Entry, EntryKind, Listing};
 use super::root::join;
@@ -74,6 +74,20 @@ impl Bucket {
             return Err(invalid(
                 &"its endpoint must be like https://HOST:PORT, without a user or a password",
             ));
+        }
+        let keys = [
+            AmazonS3ConfigKey::AccessKeyId,
+            AmazonS3ConfigKey::SecretAccessKey,
+            AmazonS3ConfigKey::Token,
+        ];
+        let is_mangled = |key: &_| {
+            builder
+                .get_config_value(key)
+                .is_some_and(|it| it.contains(char::is_control))
+        };
+        if let Some(key) = keys.into_iter().find(is_mangled) {
+            let variable = key.as_ref().to_uppercase();
+            return Err(invalid(&format!("{variable} holds a line break")));
         }
         Ok(Self {
             store: builder.build().map_err(|error| invalid(&error))?,
@@ -177,50 +191,9 @@ impl Bucket {
         Path::parse(join(&self.url.prefix, path)).map_err(|error| self.error(path, &error.into()))
     }
 
-    /// S3's replies repeat keys and tokens, so only their code is shown.
     fn error(&self, path: &str, error: &object_store::Error) -> Error {
-        use object_store::Error::{
-            InvalidPath, NotFound, PermissionDenied, Precondition, Unauthenticated,
-        };
-        static REPLY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?s)status code: (\d{3})(?:.*?<Code>(\w+)</Code>)?")
-                .expect("the pattern is valid")
-        });
-        let label = join(&self.source, path);
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let reply = REPLY.captures(&cause).map(|found| {
-            let code = found.get(2).map_or("", |code| code.as_str());
-            format!("{} {code}", &found[1]).trim_end().to_owned()
-        });
-        let answer = reply.as_deref().unwrap_or_default();
-        match error {
-            _ if answer.ends_with("NoSuchBucket") => {
-                unreadable(&label, "its bucket does not exist")
-            }
-            NotFound { .. } | Precondition { .. } => changed(&label),
-            _ if answer.starts_with("416") => changed(&label),
-            InvalidPath { .. } => unreadable(
-                &label,
-                "a key beneath it holds //, a . or .. between slashes, or a control character",
-            ),
-            PermissionDenied { .. } | Unauthenticated { .. } => denied(&label, answer),
-            _ if answer.starts_with("403") => denied(&label, answer),
-            // No fault of the file's, so a listing must not leave it out.
-            _ => ErrorKind::Resource.error(match reply {
-                Some(answer) => format!("Cannot read {label}: S3 answered {answer}"),
-                None => {
-                    let cause = cause.split('<').next().unwrap_or_default();
-                    format!("Cannot read {label}: the request to S3 failed ({cause})")
-                }
-            }),
-        }
+        failure(&join(&self.source, path), error)
     }
-}
-
-fn denied(label: &str, answer: &str) -> Error {
-    let cause = format!("S3 answered {answer}. Check the server's AWS credentials");
-    unreadable(label, cause)
 }
 
 fn is_plain_url(text: &str) -> bool {

@@ -6,6 +6,7 @@
 
 mod blocking;
 mod bucket;
+mod bucket_errors;
 mod cache;
 mod columns;
 mod durable;

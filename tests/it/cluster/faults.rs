@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use gangway::client::Rows;
+use gangway::error::Error;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
@@ -18,6 +20,15 @@ const TORRENT: &str = "SELECT a.id, b.id FROM items i, sales a, sales b";
 
 fn impatient(setup: Setup) -> Setup {
     setup.env("GANGWAY_CLUSTER__TIMEOUT", "1s")
+}
+
+async fn eventual_error(mut query: Rows) -> Error {
+    loop {
+        match query.next().await {
+            Ok(batch) => assert!(batch.is_some(), "a short result"),
+            Err(error) => return error,
+        }
+    }
 }
 
 impl Cluster {
@@ -126,10 +137,13 @@ async fn a_worker_past_its_memory_ceiling_fails_its_largest_query() {
 #[tokio::test]
 async fn workers_drop_the_queries_of_a_coordinator_that_hangs() {
     let cluster = Cluster::start_with(|it| it.env("GANGWAY_CLUSTER__TIMEOUT", "3s")).await;
-    let _query = cluster.client.query(ENDLESS).await.unwrap();
-    cluster.until_busy().await;
+    let mut query = cluster.client.query(TORRENT).await.unwrap();
+    query.next().await.unwrap().unwrap();
     cluster.coordinator.signal(Signal::STOP);
     cluster.until_idle().await;
+    cluster.coordinator.signal(Signal::CONT);
+    let error = eventual_error(query).await;
+    assert!(error.message.contains("was lost"), "{error}");
 }
 
 #[tokio::test]
@@ -188,12 +202,7 @@ async fn a_worker_lost_after_the_first_row_is_named() {
         let mut query = cluster.client.query(TORRENT).await.unwrap();
         query.next().await.unwrap().unwrap();
         cluster.workers[2].signal(signal);
-        let error = loop {
-            match query.next().await {
-                Ok(batch) => assert!(batch.is_some(), "a short result after {signal:?}"),
-                Err(error) => break error,
-            }
-        };
+        let error = eventual_error(query).await;
         assert!(error.message.contains(&cluster.name_of(2)), "{error}");
         cluster.restart(2);
         until_ready(&cluster.coordinator, 3).await;

@@ -1,6 +1,7 @@
 //! Whom a worker serves, and which workers a coordinator uses.
 
 use std::convert::Infallible;
+use std::fs;
 
 use gangway::cluster::BUILD;
 use hyper::server::conn::http2;
@@ -100,13 +101,21 @@ async fn the_secret_is_not_sent_beyond_loopback_without_tls() {
 #[test]
 fn workers_share_a_state_folder_with_their_coordinator() {
     let coordinator = Server::start();
-    let workers = three_workers(|setup| setup.state_of(&coordinator));
+    let mut workers = three_workers(|setup| setup.state_of(&coordinator));
     assert!(
         workers
             .iter()
             .all(|it| it.get("/health/ready").contains("200 OK"))
     );
-    assert!(coordinator.path("state/workers/2/spill").is_dir());
+    let spills = || {
+        fs::read_dir(coordinator.path("state/workers/2/spill"))
+            .unwrap()
+            .count()
+    };
+    assert_eq!(spills(), 1);
+    // What a killed worker spilled goes when its place is taken again.
+    let _again = workers.pop().unwrap().kill().start();
+    assert_eq!(spills(), 1);
 }
 
 #[tokio::test]

@@ -206,6 +206,14 @@ async fn credentials_are_shown_nowhere() {
         s3.serve(Setup::new())
             .args(["--source", &format!("b=s3://user:{WRONG}@bucket")]),
     ];
+    let mangled = s3
+        .serve(Setup::new())
+        .env("AWS_ACCESS_KEY_ID", &format!("{WRONG}\n"));
+    let log = mangled.try_start().err().unwrap();
+    assert!(
+        log.contains("AWS_ACCESS_KEY_ID holds a line break") && !log.contains(WRONG),
+        "{log}"
+    );
     for setup in refused {
         let log = setup.try_start().err().unwrap();
         assert!(log.contains("endpoint") && !log.contains(WRONG), "{log}");
