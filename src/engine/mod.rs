@@ -23,6 +23,7 @@ mod state;
 mod subquery;
 mod taps;
 mod typing;
+mod windows;
 
 use std::path::Path;
 use std::sync::Arc;

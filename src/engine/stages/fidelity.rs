@@ -9,20 +9,18 @@ use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::window::{
-    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
-};
+use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::memory::LazyMemoryExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
 use datafusion_distributed::{DistributedLeafExec, NetworkBoundaryExt};
 
 use super::codec::Codec;
 use super::functions::Functions;
 use super::{Plan, as_scan};
+use crate::engine::windows;
 
 pub(super) fn check_stages(head: &Plan, functions: &Arc<Functions>) -> Result<()> {
     head.apply(|node| {
@@ -88,9 +86,7 @@ fn settings(node: &Plan) -> Result<Vec<String>> {
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         settings.extend(aggregate.aggr_expr().iter().map(|call| of_aggregate(call)));
     }
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    let windows = bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr));
-    settings.extend(windows.into_iter().flatten().map(of_window));
+    settings.extend(windows::calls(node).iter().map(of_window));
     Ok(settings)
 }
 
@@ -100,14 +96,8 @@ fn of_aggregate(call: &AggregateFunctionExpr) -> String {
 }
 
 fn of_window(call: &Arc<dyn WindowExpr>) -> String {
-    let (any, text) = (call.as_any(), format!("{call:?}"));
-    let plain = any
-        .downcast_ref()
-        .map(PlainAggregateWindowExpr::get_aggregate_expr);
-    match plain.or_else(|| {
-        any.downcast_ref()
-            .map(SlidingAggregateWindowExpr::get_aggregate_expr)
-    }) {
+    let text = format!("{call:?}");
+    match windows::aggregate_of(call) {
         // Its own text holds its input's schema, to which decoding adds a column.
         Some(aggregate) => text.replace(&format!("{aggregate:?}"), &of_aggregate(aggregate)),
         None => text,

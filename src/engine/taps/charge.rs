@@ -14,8 +14,8 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use futures::StreamExt;
 use parking_lot::Mutex;
 
-use super::forget::is_window;
 use super::{Batches, Plan, Tap, tap};
+use crate::engine::windows::is_window;
 use crate::types::wire_size;
 
 /// It holds its batches, and a copy of them joined into one.

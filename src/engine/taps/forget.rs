@@ -3,24 +3,26 @@
 //! The engine takes a constant to stay one after an outer join or a ROLLUP has
 //! added nulls, and a join to keep the order of its left side. It then leaves out
 //! sorts and splits groups. It also shortens a sort by equalities that a window
-//! or a join can later lose track of.
+//! or a join can later lose track of, and takes a moving MIN or MAX to be sorted.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::JoinType;
+use datafusion::logical_expr::{JoinType, SetMonotonicity};
 use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, PlanProperties};
 
 use super::{Plan, Portable, Tap, tap};
+use crate::engine::windows::{self, is_window};
 
 /// It must run before sorts are placed.
 #[derive(Debug)]
@@ -55,6 +57,9 @@ impl PhysicalOptimizerRule for ForgetProperties {
 }
 
 fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
+    if windows::calls(input).iter().any(seems_sorted) {
+        return Ok(true);
+    }
     let knows_equalities = |node: &Plan| Ok(!node.equivalence_properties().eq_group().is_empty());
     let has_equalities = knows_equalities(input)?;
     if is_window(node) {
@@ -86,8 +91,13 @@ fn would_misuse(node: &Plan, side: usize, input: &Plan) -> Result<bool> {
     Ok((gets_nulls && has_equalities) || (side == 0 && input.exists(may_be_sorted)?))
 }
 
-pub(super) fn is_window(node: &Plan) -> bool {
-    node.is::<BoundedWindowAggExec>() || node.is::<WindowAggExec>()
+/// Its nulls come at the wrong end, and in a sliding frame it can go either way.
+fn seems_sorted(call: &Arc<dyn WindowExpr>) -> bool {
+    let frame = call.get_window_frame();
+    let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+    let is_monotonic =
+        |it: &AggregateFunctionExpr| it.set_monotonicity() != SetMonotonicity::NotMonotonic;
+    !is_whole && windows::aggregate_of(call).is_some_and(is_monotonic)
 }
 
 fn join_type(node: &Plan) -> Option<JoinType> {
