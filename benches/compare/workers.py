@@ -78,7 +78,9 @@ def one_node(bench: Bench, folder: Path) -> None:
         first_run = sum(client.time(list(queries.values())))
         ours, theirs = map(sum, race({"Gangway": client, "": peer}, queries, bench.rounds).values())
     bench.report.beside(f"{name}, warm", ours, "DataFusion", theirs, 0.5)
-    bench.report.beside(f"{name}, first run after start", first_run, "warm DataFusion", theirs, None)
+    bench.report.beside(
+        f"{name}, first run after start", first_run, "warm DataFusion", theirs, None
+    )
 
 
 def tpch(bench: Bench, duck: DuckDb) -> None:
@@ -118,7 +120,9 @@ def tpch(bench: Bench, duck: DuckDb) -> None:
         f"{name}, the {len(spread)} queries that run on them", together, "one node", alone, None
     )
     with_workers, without = map(median, zip(*turns, strict=True))
-    report.rate("`SELECT 1` with three workers, native client", with_workers, "one node", without, None)
+    report.rate(
+        "`SELECT 1` with three workers, native client", with_workers, "one node", without, None
+    )
     rows = [
         [query, duration(alone), duration(together), "workers" if is_so else "coordinator"]
         for query, alone, together, is_so in zip(queries, *times.values(), is_spread, strict=True)
