@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::ast::{Query, References, TableName};
 use super::limits::MAX_VIEW_CHAIN;
@@ -132,27 +132,26 @@ impl<'a> Loader<'a> {
             let mut is_new =
                 || !self.loaded.contains_key(&key(context, table)) && seen.insert(&table.path);
             if !table.options.is_empty() || is_new() {
-                let found = self.catalog.resolve(context, &table.path, &table.options);
-                lookups.push(
-                    found
-                        .map(move |found| match found {
-                            Ok(answer) => Ok((position, answer)),
-                            Err(error) => Err(match error.kind {
-                                ErrorKind::Validation | ErrorKind::Permission => {
-                                    text.locate(table.at, error)
-                                }
-                                // It may give a line of its own, in a file.
-                                _ => error,
-                            }),
-                        })
-                        .boxed(),
-                );
+                let found = self.look_up(context, text, table);
+                lookups.push(found.map_ok(move |answer| (position, answer)).boxed());
             }
         }
-        stream::iter(lookups)
-            .buffered(LOOKUPS_AT_ONCE)
-            .try_collect()
-            .await
+        let answers = stream::iter(lookups).buffered(LOOKUPS_AT_ONCE);
+        answers.try_collect().await
+    }
+
+    async fn look_up(
+        &self,
+        context: &Context,
+        text: Text<'_>,
+        table: &TableName,
+    ) -> Result<Dataset> {
+        let found = self.catalog.resolve(context, &table.path, &table.options);
+        found.await.map_err(|error| match error.kind {
+            ErrorKind::Validation | ErrorKind::Permission => text.locate(table.at, error),
+            // It may give a line of its own, in a file.
+            _ => error,
+        })
     }
 
     async fn expand(

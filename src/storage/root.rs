@@ -105,7 +105,7 @@ impl Root {
         join(&self.name, path)
     }
 
-    /// In a bucket, of a folder.
+    /// In a bucket `path` must be a folder, since its listing has a file's identity.
     pub fn identity(&self, path: &str) -> Result<Identity> {
         if let Store::Bucket(bucket, _) = &self.store {
             return Ok(bucket.folder_identity(path));
