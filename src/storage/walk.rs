@@ -33,7 +33,10 @@ impl Root {
     /// Fails for a table whose log says which of its files still count.
     pub fn refuse_table_format(&self, folder: &str, listing: &Listing, stop: &Stop) -> Result<()> {
         let is_iceberg = || match self.list_blocking(&join(folder, "metadata"), stop) {
-            Ok(files) => Ok(files.visible().any(|it| it.name.contains(".metadata.json"))),
+            Ok(files) => Ok(files
+                .entries()
+                .iter()
+                .any(|it| it.name.contains(".metadata.json"))),
             Err(error) if error.kind == ErrorKind::Resource => Err(error),
             Err(_) => Ok(false),
         };

@@ -91,6 +91,11 @@ async fn a_folder_whose_rows_would_be_wrong_is_refused() {
     let cases = [
         ("delta", "_delta_log/0.json", "Delta Lake"),
         ("iceberg", "metadata/v1.metadata.json", "Iceberg"),
+        (
+            "iceberg_hidden",
+            "metadata/.v1.metadata.json.crc",
+            "Iceberg",
+        ),
         ("hudi", ".hoodie/hoodie.properties", "Hudi"),
         ("mixed", "more.csv", "differ in format"),
         ("foreign", "more.orc", "more.orc"),
