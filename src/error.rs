@@ -70,10 +70,9 @@ impl Error {
     /// Finds the [`Error`] that one of our own operators or functions raised
     /// beneath the engine's wrappers.
     fn beneath(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        let causes = || std::iter::successors(Some(error), |error| error.source());
-        let ours = causes().find_map(|error| error.downcast_ref::<Self>());
-        ours.cloned()
-            .or_else(|| Self::of_spill(causes().filter_map(|error| error.downcast_ref()).last()?))
+        let ours = causes(error).find_map(|cause| cause.downcast_ref::<Self>());
+        let innermost_io = || causes(error).filter_map(|it| it.downcast_ref()).last();
+        ours.cloned().or_else(|| Self::of_spill(innermost_io()?))
     }
 
     /// Spill files are the only ones that the engine opens by itself.
@@ -81,6 +80,17 @@ impl Error {
         cause.raw_os_error()?;
         Some(ErrorKind::Resource.error(format!("Cannot spill to the state folder: {cause}")))
     }
+}
+
+/// The error and those beneath it, outermost first.
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+pub fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
 }
 
 impl From<Error> for DataFusionError {

@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use datafusion::error::DataFusionError;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, causes, is_out_of_memory};
 
 /// It travels in a header, and those are limited to 16 KiB.
 const MAX_MESSAGE_BYTES: usize = 1500;
@@ -32,7 +32,7 @@ impl Fault {
         if let Some(fault) = Self::within(&error) {
             return fault;
         }
-        let is_memory = matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+        let is_memory = is_out_of_memory(&error);
         let Error { kind, mut message } = error.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         if matches!(
@@ -71,12 +71,6 @@ impl Fault {
                 .into(),
         }
     }
-}
-
-fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
 }
 
 /// The cause beneath the wrappers of gRPC and HTTP, such as "Connection refused".

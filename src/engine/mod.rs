@@ -47,7 +47,7 @@ pub use self::stages::{Attempts, Executor};
 pub use self::subquery::subquery_of;
 use crate::cluster::Members;
 use crate::config::QueryConfig;
-use crate::error::Result;
+use crate::error::{Result, is_out_of_memory};
 use crate::storage::ColumnCache;
 
 pub struct Engine {
@@ -210,8 +210,4 @@ async fn launch(
 async fn exhaust(mut batches: SendableRecordBatchStream) -> Result<(), DataFusionError> {
     while batches.try_next().await?.is_some() {}
     Ok(())
-}
-
-fn is_out_of_memory(error: &DataFusionError) -> bool {
-    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
 }

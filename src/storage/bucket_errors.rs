@@ -6,7 +6,7 @@ use object_store::Error::{InvalidPath, NotFound, Precondition};
 use regex::Regex;
 
 use super::file::{changed, unreadable};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, causes};
 
 /// Where the library asks for an instance's role, once it has found no keys.
 const ROLE_PATH: &str = "/latest/api/token";
@@ -16,8 +16,7 @@ pub(super) fn failure(label: &str, error: &object_store::Error) -> Error {
         Regex::new(r"(?s)status code: (\d{3})(?:.*?<Code>(\w+)</Code>)?")
             .expect("the pattern is valid")
     });
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let cause = causes(error).last().unwrap_or(error).to_string();
     let reply = REPLY.captures(&cause);
     let part = |group| Some(reply.as_ref()?.get(group)?.as_str());
     let answer = itertools::join(part(1).into_iter().chain(part(2)), " ");

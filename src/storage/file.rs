@@ -56,8 +56,8 @@ impl OpenFile {
 
     /// As [`read_all`](Self::read_all), without holding up the thread.
     pub async fn fetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-        self.check_bounds(&ranges)?;
         if let Contents::Object(bucket, file) = &self.contents {
+            self.check_bounds(&ranges)?;
             return bucket.read(file, ranges).await;
         }
         reading(total_length(&ranges), move |_| self.read_all(&ranges)).await

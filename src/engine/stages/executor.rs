@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use datafusion::common::exec_datafusion_err;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
 use parking_lot::{Mutex, RwLock};
@@ -13,7 +12,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::functions::Functions;
-use super::task::{Task, Unpacker};
+use super::task::{Task, Unpacker, ended};
 use crate::cluster::{Dialer, Fault, Host, Lease, Links, Peer, Profile, query_of};
 use crate::config::SourceConfig;
 use crate::engine::{Engine, QueryMemory};
@@ -53,7 +52,7 @@ impl Executor {
                     .with_runtime_env(Arc::clone(&runtime))
                     .build()
             });
-            std::future::ready(state.ok_or_else(|| exec_datafusion_err!("the query has ended")))
+            std::future::ready(state.ok_or_else(ended))
         };
         Arc::new(Self {
             functions: Functions::new(engine.state()),

@@ -134,7 +134,7 @@ impl PhysicalExtensionCodec for Unpacker {
     }
 }
 
-fn ended() -> DataFusionError {
+pub(super) fn ended() -> DataFusionError {
     exec_datafusion_err!("the query has ended")
 }
 
